@@ -1,0 +1,46 @@
+"""Train extractive QA models to be unsure on destroyed inputs, and measure what that does."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from perturbqa.config import Config, load_config
+from perturbqa.data.example import Example
+from perturbqa.data.readers import read
+from perturbqa.data.sources import locate
+from perturbqa.errors import PerturbQAError
+from perturbqa.metrics import score
+from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.perturbations.registry import register
+from perturbqa.perturbations.view import perturb
+
+if TYPE_CHECKING:
+    from perturbqa.model.prediction import predict
+    from perturbqa.model.reader import Reader
+    from perturbqa.model.training import train
+    from perturbqa.study.study import Study
+
+__all__ = [
+    "Config",
+    "Example",
+    "PerturbQAError",
+    "Perturbed",
+    "Reader",
+    "Study",
+    "load_config",
+    "locate",
+    "perturb",
+    "predict",
+    "read",
+    "register",
+    "score",
+    "train",
+]
+
+# Imported on first use, so that perturbing and scoring never wait for torch or pandas.
+_HEAVY = {"Reader": "model.reader", "Study": "study.study", "predict": "model.prediction", "train": "model.training"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HEAVY:
+        raise AttributeError(f"module 'perturbqa' has no attribute {name!r}")
+    return getattr(import_module(f"perturbqa.{_HEAVY[name]}"), name)

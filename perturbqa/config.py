@@ -1,0 +1,229 @@
+"""Every setting of a study, in one flat, frozen, validated class."""
+
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import yaml
+from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+
+from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.perturbations.registry import PAPER, USERS, load_plugin, registered
+
+PUBLISHED = "published"
+PRESET_FOLDER = Path(__file__).parent / "presets"
+TRAINING_PRESETS = ("demo", "cpu", "colab", "paper")
+
+
+def _as_list(value: Any) -> Any:
+    """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
+    if isinstance(value, str):
+        parts = (part.strip().strip("'\"") for part in value.strip().strip("[]()").split(","))
+        return [part for part in parts if part]
+    return [value] if isinstance(value, int | float | Path) else value
+
+
+def _as_text(value: Any) -> Any:
+    return str(value) if isinstance(value, Path) else value
+
+
+def _as_optional(value: Any) -> Any:
+    return None if isinstance(value, str) and value.lower() in ("null", "none", "all", "") else _no_flag(value)
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):  # pydantic would read it as 0 or 1
+        raise ValueError("Input should be a number")
+    return value
+
+
+Listed, Number = BeforeValidator(_as_list), BeforeValidator(_no_flag)
+Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], Listed]
+Count = Annotated[int, Number, Field(gt=0)]
+Natural = Annotated[int, Number, Field(ge=0)]
+Positive = Annotated[float, Number, Field(gt=0)]
+Limit = Annotated[Count | None, BeforeValidator(_as_optional)]
+
+
+def _setting(default: Any, description: str, **bounds: Any) -> Any:
+    return Field(default=default, description=description, **bounds)
+
+
+class Config(BaseModel):
+    """The defaults are the paper's recipe. Build one with `load_config`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    models: Names = _setting(("FacebookAI/roberta-base",), "Hub names or folders of encoders.", min_length=1)
+    plugins: Names = _setting((), "Python files that register perturbations of your own.")
+    perturbations: Names = Field(
+        default_factory=lambda: (*PAPER, *USERS),
+        description="What `all` trains against and the dev set is viewed through: the paper's four, and yours.",
+        min_length=1,
+    )
+    conditions: Names = Field(
+        default_factory=lambda given: ("none", *given.get("perturbations", ()), "all"),
+        description="`none`, each perturbation and `all`. Add `untrained` to evaluate a model as it is.",
+        min_length=1,
+    )
+    seeds: Annotated[tuple[Natural, ...], Listed] = _setting((0, 1, 2), "One run per seed.", min_length=1)
+    lambdas: dict[str, Annotated[float, Number, Field(ge=0)]] = _setting(
+        {},
+        "The weight of each entropy term, or one number for all. It overrides the search and the default, which "
+        "is 1, and 0.1 for `shuf_sent`.",
+    )
+
+    search: Names = _setting((), "Perturbations whose lambda is searched for, on the first seed.")
+    lambda_grid: Annotated[tuple[Positive, ...], Listed] = _setting(
+        (0.01, 0.1, 1.0, 5.0), "The lambdas that the search tries.", min_length=1
+    )
+    search_rule: Literal["f1", "guarded"] = _setting(
+        "guarded", "`f1`: best F1 on the dev set. `guarded`: largest lambda that spares clean held-out questions."
+    )
+    search_size: Count = _setting(200, "Dev questions, at most half of all, that only the guarded search sees.")
+
+    train_data: Name = _setting("squad_train", "A named data set, or a SQuAD or MRQA file.")
+    dev_data: Name = _setting("squad_dev", "The in-domain test set, seen clean and through each perturbation.")
+    ood_data: Names = _setting(("searchqa", "hotpotqa", "nq", "newsqa", "triviaqa"), "Test sets of other domains.")
+    adversarial_data: Names = _setting(("addsent", "addonesent"), "Test sets scored by each group's worst variant.")
+    train_size: Limit = _setting(None, "Training questions; `null` takes all.")
+    eval_size: Limit = _setting(None, "Dev questions, and the most that any other test set gets; `null` takes all.")
+    ood_size: Limit = _setting(None, "Questions from each other domain, if fewer than `eval_size`.")
+    adversarial_size: Limit = _setting(None, "Groups from each adversarial set, if fewer than `eval_size`.")
+
+    keep_answer: bool = _setting(True, "`shuf_word` moves each gold span as one unit.")
+    spacing: Literal["natural", "tokenized"] = _setting("natural", "`tokenized` applies `respace` after perturbing.")
+    entropy_over: Literal["padded", "context"] = _setting(
+        "padded", "The positions that entropy covers: all `max_length`, or context tokens only."
+    )
+
+    spacing_data: Names = _setting(("nq",), "Pre-tokenized test sets for the spacing experiment; `[]` skips it.")
+    spacing_lambda: Positive = _setting(1.0, "The lambda of `shuf_sent` in the spacing experiment.")
+    tokenizers: Names = _setting(
+        ("FacebookAI/roberta-base", "google-bert/bert-base-uncased"), "Whose token ids the spacing experiment compares."
+    )
+
+    epochs: Count = _setting(2, "Passes over the training questions.")
+    batch_size: Count = _setting(32, "Examples per step, over all processes.")
+    learning_rate: Positive = _setting(3e-5, "Adam's rate at the first step; it falls linearly to zero.")
+    trainable_layers: Limit = _setting(None, "Train only this many top layers and the head; `null` trains everything.")
+    max_length: Count = _setting(384, "Tokens in a window.")
+    overlap: Natural = _setting(128, "Context tokens that neighbouring windows share.")
+    max_question_length: Count = _setting(64, "Tokens of the question that are kept.")
+    max_answer_length: Count = _setting(30, "Tokens in the longest span that can be predicted.")
+    pad_stand_ins: Limit = _setting(8, "Pad positions computed in place of all of them; `null` pads in full.")
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = _setting(
+        "auto", "`auto` takes what the hardware does natively."
+    )
+
+    token_budget: Limit = _setting(None, "Tokens in one forward pass; `null` chooses by device. Not part of any key.")
+    checkpoint_minutes: Positive = _setting(5.0, "Time between the checkpoints from which a run resumes.")
+    checkpoint_steps: Limit = _setting(None, "Also checkpoint after every so many steps.")
+
+    @model_validator(mode="after")
+    def _check_names(self) -> Self:
+        _require_known("perturbations", self.perturbations, registered())
+        _require_known("conditions", self.conditions, ["none", "all", "untrained", *self.perturbations])
+        _require_known("lambdas", self.lambdas, registered())
+        _require_known("search", self.search, registered())
+        for name, value in self:
+            if isinstance(value, tuple) and len(set(value)) < len(value):
+                raise PerturbQAError(f"Setting {name!r} lists a value twice: {list(value)}")
+        if self.overlap + self.max_question_length >= self.max_length:
+            raise PerturbQAError(
+                f"max_length={self.max_length} leaves no room for overlap={self.overlap} beside a question of "
+                f"max_question_length={self.max_question_length} tokens; lower one of the two"
+            )
+        return self
+
+    def stated_lambda(self, perturbation: str) -> float:
+        """The lambda of a perturbation that is not searched for. The defaults are ours; the paper lists none."""
+        return self.lambdas.get(perturbation, 0.1 if perturbation == "shuf_sent" else 1.0)
+
+
+def load_config(preset: str = "demo", file: str | Path | None = None, **overrides: Any) -> Config:
+    """A preset's settings, overridden by a YAML file and then by keywords. `lambdas` merge name by name."""
+    _require_known("preset", [preset], [PUBLISHED, *TRAINING_PRESETS])
+    layers = [_preset_settings(preset), _read_yaml(Path(file).expanduser()) if file else {}, overrides]
+    require_settings(layers[1], place=f"{file}: ")
+    require_settings(overrides)
+    settings = {key: value for layer in layers for key, value in layer.items() if not key.startswith("lambdas")}
+    for plugin in _validated(plugins=settings.get("plugins", ())).plugins:
+        load_plugin(plugin)
+    names = _validated(**settings).perturbations
+    lambdas = {name: value for layer in layers for name, value in _lambdas_in(layer, names).items()}
+    return _validated(**settings, lambdas=lambdas)
+
+
+def require_settings(names: Iterable[str], place: str = "") -> None:
+    for name in map(str, names):
+        if name not in Config.model_fields and not name.startswith("lambdas."):
+            raise PerturbQAError(f"{place}Unknown setting {name!r}; {suggestion(name, Config.model_fields)}")
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
+    """`KEY=VALUE` pairs from the command line. Values stay text until their setting gives them a type."""
+    pairs = [assignment.partition("=") for assignment in assignments]
+    for key, equals, _ in pairs:
+        if not equals:
+            raise PerturbQAError(f"--set takes KEY=VALUE, not {key!r}")
+    return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _require_known(setting: str, values: Iterable[str], known: Iterable[str]) -> None:
+    for value in values:
+        if value not in known:
+            raise PerturbQAError(f"Unknown name {value!r} in {setting!r}; {suggestion(str(value), known)}")
+
+
+def _validated(**settings: Any) -> Config:
+    try:
+        return Config(**settings)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        cause = problem["msg"].removeprefix("Value error, ")
+        raise PerturbQAError(f"Setting {problem['loc'][0]!r} cannot be {problem['input']!r}: {cause}") from None
+
+
+def _lambdas_in(layer: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
+    given = layer.get("lambdas", {})
+    if isinstance(given, str):
+        try:
+            given = yaml.safe_load(given.replace(":", ": ").replace("=", ": "))
+        except yaml.YAMLError:
+            raise PerturbQAError(f"Setting 'lambdas' cannot be {given!r}: write {{del_func: 1, del_que: 5}}") from None
+    lambdas = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
+    return lambdas | {key.partition(".")[2]: value for key, value in layer.items() if key.startswith("lambdas.")}
+
+
+def _preset_settings(preset: str) -> dict[str, Any]:
+    if preset == PUBLISHED:
+        return json.loads((published_folder() / "manifest.json").read_text(encoding="utf-8"))["settings"]
+    return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
+
+
+def _read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        settings = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise PerturbQAError(f"{path}: {error.strerror}") from error
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise PerturbQAError(f"{path}{line}: not valid YAML ({error.problem})") from error
+    except yaml.YAMLError as error:
+        raise PerturbQAError(f"{path}: not UTF-8 or UTF-16 text ({first_line(error)})") from error
+    if not isinstance(settings, dict | None):
+        raise PerturbQAError(f"{path}: expected lines of `setting: value`")
+    return settings or {}
+
+
+def sources_folder() -> Path:
+    """Where the book's sources and notebooks are: inside an installed package, or beside a checked-out one."""
+    package = Path(__file__).parent
+    return package / "_sources" if (package / "_sources").is_dir() else package.parent
+
+
+def published_folder() -> Path:
+    return sources_folder() / "book" / "results"

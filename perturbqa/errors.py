@@ -1,0 +1,24 @@
+"""The error that users are meant to read."""
+
+import difflib
+from collections.abc import Iterable
+
+
+class PerturbQAError(Exception):
+    """A bad file, setting or state of the machine. The message is one line that names the cause."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython shows this in place of a traceback.
+        return [f"Error: {self}"]
+
+
+def first_line(error: BaseException) -> str:
+    """Another library's message, cut to fit in one of ours."""
+    lines = str(error).strip().splitlines()
+    return lines[0] if lines else type(error).__name__
+
+
+def suggestion(wrong: str, known: Iterable[str]) -> str:
+    names = list(known)
+    close = difflib.get_close_matches(wrong.lower(), names, n=1)
+    return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"

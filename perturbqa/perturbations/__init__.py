@@ -1,0 +1,1 @@
+"""Ways to destroy an input. Nothing here imports torch."""

@@ -1,0 +1,87 @@
+"""The four perturbations of the paper's Table 2. Each is a pure function of an example and a random generator."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from random import Random
+
+from perturbqa.data.example import Example, Span
+from perturbqa.perturbations.function_words import is_function_word
+from perturbqa.perturbations.perturbed import CharMap, Perturbed, Piece, rearrange, same_but_for_spaces
+from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences
+
+
+def del_func(example: Example, rng: Random) -> Perturbed:
+    """Delete function words and marks. A sentence's final mark stays."""
+
+    def content_words(text: str, sentence: Sentence, _: Sequence[Span]) -> Sentence:
+        words = [span for span in sentence.body if not is_mark(text[slice(*span)])]
+        kept = [span for span in words if not is_function_word(text[slice(*span)], starts_sentence=span == words[0])]
+        return Sentence(kept, sentence.final_mark)
+
+    return _rewrite_sentences(example, content_words)
+
+
+def del_que(example: Example, rng: Random) -> Perturbed:
+    """Delete the question."""
+    return replace(Perturbed.unchanged(example), question="")
+
+
+def shuf_word(example: Example, rng: Random, keep_answer: bool = True) -> Perturbed:
+    """Shuffle the words and marks within each sentence. With `keep_answer`, a gold span moves as one unit."""
+
+    def shuffle(text: str, sentence: Sentence, gold: Sequence[Span]) -> Sentence:
+        units = _fuse(sentence, gold) if keep_answer else sentence
+        return Sentence(_shuffled(text, units.body, rng), units.final_mark)
+
+    return _rewrite_sentences(example, shuffle)
+
+
+def shuf_sent(example: Example, rng: Random) -> Perturbed:
+    """Shuffle the sentences of the context, each verbatim."""
+    spans = sentence_spans(example.context, example.spans)
+    order = _shuffled(example.context, spans, rng)
+    if order == spans:
+        return Perturbed.unchanged(example)
+    return Perturbed(example, example.question, *rearrange(example.context, ((" ", span) for span in order)))
+
+
+def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
+    """A random order that reads differently from the original, where one exists."""
+    reading = [text[slice(*span)] for span in spans]
+    order = list(spans)
+    if len(set(reading)) > 1:
+        while [text[slice(*span)] for span in order] == reading:
+            rng.shuffle(order)
+    return order
+
+
+def _fuse(sentence: Sentence, gold: Sequence[Span]) -> Sentence:
+    """Join the words that a gold span touches into one unit. A span that reaches the final mark takes it along."""
+
+    final_mark, body = sentence.final_mark, sentence.body
+    if final_mark and any(start < final_mark[1] and final_mark[0] < end for start, end in gold):
+        body, final_mark = [*body, final_mark], None
+    units: list[Span] = []
+    for start, end in body:
+        if units and any(gold_start < units[-1][1] and start < gold_end for gold_start, gold_end in gold):
+            units[-1] = (units[-1][0], end)
+        else:
+            units.append((start, end))
+    return Sentence(units, final_mark)
+
+
+def _rewrite_sentences(example: Example, rewrite: Callable[[str, Sentence, Sequence[Span]], Sentence]) -> Perturbed:
+    """Rewrite each sentence of the question and the context. One space joins the parts; none precedes a final mark."""
+
+    def rewritten(text: str, gold: Sequence[Span]) -> tuple[str, CharMap]:
+        pieces: list[Piece] = []
+        for old in sentences(text, gold):
+            new = rewrite(text, old, gold)
+            pieces += [(" ", span) for span in new.body]
+            if new.final_mark:
+                pieces.append(("", new.final_mark))
+        result = rearrange(text, pieces)
+        return rearrange(text, [("", (0, len(text)))]) if same_but_for_spaces(result[0], text) else result
+
+    question, _ = rewritten(example.question, ())
+    return Perturbed(example, question, *rewritten(example.context, example.spans))

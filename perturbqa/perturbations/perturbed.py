@@ -1,0 +1,87 @@
+"""A perturbed example, and the way between its characters and the original's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from perturbqa.data.example import Example, Span, trim
+
+CharMap = NDArray[np.int32]
+"""For each character of the old text, its index in the new one, or -1."""
+
+Piece = tuple[str, Span]
+"""The white space to write first, and the part of the old text to write after it."""
+
+
+@dataclass(frozen=True, eq=False)
+class Perturbed:
+    original: Example
+    question: str
+    context: str
+    char_map: CharMap | None = None  # None: the perturbation returned text alone
+    before_spacing: str | None = None  # the context before a control changed its spaces
+
+    @classmethod
+    def unchanged(cls, example: Example) -> "Perturbed":
+        identity = np.arange(len(example.context), dtype=np.int32)
+        return cls(example, example.question, example.context, identity)
+
+    @property
+    def changed(self) -> bool:
+        return self.context != self.original.context or self.question.strip() != self.original.question.strip()
+
+    @property
+    def example(self) -> Example:
+        """The new text with the original id and gold strings, and the gold spans that survived."""
+        spans = (self.follow(span) for span in self.original.spans)
+        kept = tuple(span for span in spans if span)
+        return Example(self.original.id, self.question, self.context, self.original.answers, kept)
+
+    def follow(self, span: Span) -> Span | None:
+        """Where a span of the original context went, if its words are still together and in order."""
+        start, end = trim(self.original.context, span)
+        text = self.original.context[start:end]
+        if not text:
+            return None
+        if self.char_map is None:  # only a single mention is sure to be the same span
+            found = self.context.find(text)
+            return (found, found + len(text)) if found >= 0 and found == self.context.rfind(text) else None
+        moved = self.char_map[start + _visible(text)]
+        if moved[0] < 0 or (np.diff(moved) <= 0).any():
+            return None
+        new_start, new_end = int(moved[0]), int(moved[-1]) + 1
+        return (new_start, new_end) if same_but_for_spaces(self.context[new_start:new_end], text) else None
+
+    def answer_text(self, span: Span) -> str:
+        """The text to score for a span of the new context: a control's spaces must not cost a right answer points."""
+        text = self.context[slice(*span)]
+        if self.before_spacing is None or not text.strip():
+            return text
+        skipped = len(_visible(self.context[: span[0]]))
+        places = _visible(self.before_spacing)[skipped : skipped + len(_visible(text))]
+        return self.before_spacing[places[0] : places[-1] + 1]
+
+
+def rearrange(text: str, pieces: Iterable[Piece]) -> tuple[str, CharMap]:
+    """Write pieces of `text` one after another, and say where each character went."""
+    parts: list[str] = []
+    char_map = [-1] * len(text)
+    length = 0
+    for space, (start, end) in pieces:
+        if parts:
+            parts.append(space)
+            length += len(space)
+        parts.append(text[start:end])
+        char_map[start:end] = range(length, length + end - start)
+        length += end - start
+    return "".join(parts), np.array(char_map, dtype=np.int32)
+
+
+def _visible(text: str) -> NDArray[np.intp]:
+    return np.flatnonzero([not character.isspace() for character in text])
+
+
+def same_but_for_spaces(one: str, other: str) -> bool:
+    return "".join(one.split()) == "".join(other.split())

@@ -1,0 +1,66 @@
+"""Sentences, words and marks, as spans of the original text."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import lru_cache
+
+import regex
+from sentencex import get_sentence_boundaries
+
+from perturbqa.data.example import Span, trim
+
+_MARK = r"[^\P{P}%&]"
+# \x1c-\x1f are white space to Python's str, which measures the spans.
+_RUN = r"(?:[^\s\x1c-\x1f\p{P}]|[%&])++"
+_ABBREVIATION = r"\p{L}(?:\.\p{L}(?![\p{L}\d]))+\.?"  # U.S., e.g.
+_JOINER = r"(?:[-‐‑–'’]|(?<=\d)[.,](?=\d))"  # well-known, 24–10, don't, 1,250.5
+_PART = rf"(?:{_ABBREVIATION}|{_RUN})"
+_TOKEN = regex.compile(rf"{_PART}(?:{_JOINER}{_PART})*|{_MARK}")
+_IS_MARK = regex.compile(_MARK)
+_ENDERS = frozenset(".?!")
+_CLOSERS = frozenset("\"'”’»›)]}")
+
+
+@dataclass(frozen=True)
+class Sentence:
+    body: list[Span]  # words and marks
+    final_mark: Span | None
+
+
+def is_mark(token: str) -> bool:
+    return _IS_MARK.fullmatch(token) is not None
+
+
+def tokens(text: str, start: int = 0, end: int | None = None) -> list[Span]:
+    """Every word and mark. Together they cover all that is not white space."""
+    return [match.span() for match in _TOKEN.finditer(text, start, len(text) if end is None else end)]
+
+
+def sentence_spans(text: str, unbroken: Sequence[Span] = ()) -> list[Span]:
+    """Sentences, split only at white space and never inside one of the `unbroken` spans."""
+    cuts = [cut for cut in _cuts(text) if not any(start < cut < end for start, end in unbroken)]
+    spans = (trim(text, span) for span in zip([0, *cuts], [*cuts, len(text)], strict=True))
+    return [(start, end) for start, end in spans if start < end]
+
+
+def sentences(text: str, unbroken: Sequence[Span] = ()) -> list[Sentence]:
+    return [_split_off_final_mark(text, tokens(text, *span)) for span in sentence_spans(text, unbroken)]
+
+
+@lru_cache(maxsize=256)  # a context is split once for all its perturbations
+def _cuts(text: str) -> tuple[int, ...]:
+    starts = (boundary["start_index"] for boundary in get_sentence_boundaries("en", text))
+    return tuple(cut for cut in starts if 0 < cut < len(text) and (text[cut - 1].isspace() or text[cut].isspace()))
+
+
+def _split_off_final_mark(text: str, spans: list[Span]) -> Sentence:
+    def skip_back(index: int, marks: frozenset[str]) -> int:
+        while index and text[slice(*spans[index - 1])] in marks:
+            index -= 1
+        return index
+
+    closers = skip_back(len(spans), _CLOSERS)
+    enders = skip_back(closers, _ENDERS)
+    if enders == closers:
+        return Sentence(spans, None)
+    return Sentence(spans[:enders], (spans[enders][0], spans[-1][1]))

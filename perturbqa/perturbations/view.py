@@ -1,0 +1,125 @@
+"""A view is how a model sees an example: clean, or through one or more perturbations."""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+import numpy as np
+
+from perturbqa.data.example import Example
+from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.files import digest
+from perturbqa.perturbations.paper import shuf_word
+from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.perturbations.registry import CONTROLS, registered
+
+CLEAN = "clean"
+
+# Every record's key holds what its perturbations do to these. Editing them makes all stored runs stale.
+_PROBES = (
+    Example(
+        "probe1",
+        "Who didn't sign the U.S. treaty in May?",
+        "Dr. Ana Ruiz (born 1950) won 24–10 in the US, earning $1,250.5 or 3% more. She said: \"It's a well-known "
+        "trick!\" Her rival, Tom Okafor, didn't sign it in May. Was that wise? Nobody at R&D knows",
+        ("Tom Okafor",),
+        ((123, 133),),
+    ),
+    Example(
+        "probe2",
+        "when did the town 's bridge open",
+        "The town 's bridge , a long - running project , opened in 1931 . It cost `` too much '' ( they said ) .",
+        ("in 1931 .",),
+        ((55, 64),),
+    ),
+    Example("probe3", "Where is the café?", "The naïve café is in Zürich.", ("Zürich",), ((21, 27),)),
+    Example(
+        "probe4",
+        "How many of them could not be moved, and why?",
+        "During the flood, seven of these boats were lost because no one had tied them up.\n\nTwo others, which "
+        "were very heavy, could not be moved; both remain there. After that winter, each owner would pay for a "
+        "rope. They have done so ever since.",
+        ("Two", "Two others"),
+        ((83, 86), (83, 93)),
+    ),
+)
+
+
+@dataclass(frozen=True)
+class View:
+    """`name` is `clean`, a perturbation, or several joined by `+`. The other fields are the settings so named."""
+
+    name: str
+    keep_answer: bool = True
+    spacing: str = "natural"
+
+    def __post_init__(self) -> None:
+        for step in self._steps():
+            if step not in registered():
+                raise PerturbQAError(f"Unknown perturbation {step!r}; {suggestion(step, registered())}")
+
+    def __call__(self, example: Example, seed: int = 0, epoch: int = 0) -> Perturbed:
+        return self.show(example, seed, epoch)[0]
+
+    def show(self, example: Example, seed: int = 0, epoch: int = 0) -> tuple[Perturbed, bool]:
+        """The perturbed example, and whether the perturbation, apart from `spacing`, could change it."""
+        rng = Random(f"{seed}/{epoch}/{example.id}")
+        steps = self._steps()
+        result = self._apply(steps[0], example, rng) if steps else Perturbed.unchanged(example)
+        for step in steps[1:]:
+            result = _chain(result, self._apply(step, result.example, rng))
+        changed = result.changed
+        if self.spacing == "tokenized" and steps and steps[-1] not in CONTROLS:
+            result = _chain(result, self._apply("respace", result.example, rng))
+        return result, changed
+
+    def fingerprint(self) -> str:
+        """A digest of what this view does, not of its source, so that refactoring costs no run."""
+
+        def outputs() -> list[tuple[str, str]]:
+            return [(p.question, p.context) for probe in _PROBES for p in (self(probe, 0), self(probe, 1))]
+
+        first = outputs()
+        if first != outputs():
+            raise PerturbQAError(f"Perturbation {self.name!r} is not repeatable: take all randomness from `rng`")
+        return digest(first)
+
+    def _steps(self) -> list[str]:
+        return [] if self.name == CLEAN else self.name.split("+")
+
+    def _apply(self, step: str, example: Example, rng: Random) -> Perturbed:
+        if step == "shuf_word":
+            return shuf_word(example, rng, self.keep_answer)
+        try:
+            result = registered()[step](example, rng)
+        except Exception as error:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            raise PerturbQAError(f"Perturbation {step!r} failed on question {example.id!r}: {cause}") from error
+        match result:
+            case Perturbed():
+                return result
+            case str(context):
+                question = example.question
+            case (str(question), str(context)) | Example(question=question, context=context):
+                pass
+            case _:
+                raise PerturbQAError(
+                    f"Perturbation {step!r} returned {type(result).__name__}; "
+                    "return the new context, or a (question, context) pair"
+                )
+        if context == example.context:
+            return replace(Perturbed.unchanged(example), question=question)
+        return Perturbed(example, question, context)
+
+
+def _chain(first: Perturbed, second: Perturbed) -> Perturbed:
+    char_map = None
+    if first.char_map is not None and second.char_map is not None:
+        char_map = np.append(second.char_map, np.int32(-1))[first.char_map]  # -1 looks up the appended -1
+    return replace(second, original=first.original, char_map=char_map)
+
+
+def perturb(
+    example: Example, name: str, seed: int = 0, *, keep_answer: bool = True, spacing: str = "natural"
+) -> Perturbed:
+    """Apply a perturbation by name. The result depends on the seed and the example, never on other examples."""
+    return View(name, keep_answer, spacing)(example, seed)

@@ -1,0 +1,18 @@
+# The whole pipeline on the embedded, model-written sample. Its numbers are not evidence.
+models: [distilbert/distilbert-base-cased-distilled-squad]
+seeds: [0]
+train_data: sample_train
+dev_data: sample_dev
+ood_data: [sample_ood, sample_tokenized]
+adversarial_data: [sample_adversarial]
+spacing_data: [sample_tokenized]
+eval_size: 32
+search: [shuf_sent]
+lambda_grid: [0.1, 1]
+search_size: 32
+epochs: 1
+batch_size: 4
+learning_rate: 1.0e-4
+trainable_layers: 3
+entropy_over: context
+pad_stand_ins: 1

@@ -1,0 +1,58 @@
+import os
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+# The same cases on every run, and no time limit that a busy machine could trip.
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
+settings.load_profile("seeded")
+
+os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests promise bit-identical results, which hold on CPUs
+os.environ.setdefault("OMP_NUM_THREADS", "1")  # faster for tiny models
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """The folder of a tiny `bert`, `roberta`, `distilbert` or `mpnet`."""
+    from tiny_models import save_tiny_model
+
+    return cache(lambda kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind) / f"tiny-{kind}"))
+
+
+@pytest.fixture
+def load_reader(tiny_model):
+    from perturbqa import Reader, load_config
+
+    def load(kind="roberta", dropout=False, **settings):
+        import torch
+
+        reader = Reader.load(tiny_model(kind), load_config("paper", **{"precision": "fp32"} | settings))
+        for module in reader.model.modules():
+            if isinstance(module, torch.nn.Dropout) and not dropout:
+                module.p = 0.0
+        return reader
+
+    return load
+
+
+@pytest.fixture(scope="session")
+def tiny_settings(tiny_model):
+    """Overrides that make the `demo` preset take seconds."""
+    return {
+        "models": str(tiny_model("roberta")),
+        "tokenizers": f"{tiny_model('roberta')},{tiny_model('bert')}",
+        "trainable_layers": "null",
+        "train_size": 8,
+        "eval_size": 6,
+        "search_size": 6,
+        "precision": "fp32",
+    }
+
+
+@pytest.fixture(autouse=True)
+def _forget_registered_perturbations():
+    from perturbqa.perturbations.registry import USERS
+
+    yield
+    USERS.clear()

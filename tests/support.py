@@ -1,0 +1,68 @@
+"""Helpers that many tests share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+
+from perturbqa import Example, locate, read
+from perturbqa.cli import main
+
+ROOT = Path(__file__).parents[1]
+REAL_DATA = Path(os.environ.get("PERTURBQA_DATA_DIR") or ROOT.parent / "shared" / "data")
+
+needs_real_data = pytest.mark.skipif(
+    not (REAL_DATA / "predictions").is_dir(), reason="needs the real data sets; point PERTURBQA_DATA_DIR at them"
+)
+
+
+def sample(part):
+    return read(locate(f"sample_{part}")).examples
+
+
+def example(context, answer=None, question="What?", id="q"):
+    if answer is None:
+        return Example(id, question, context)
+    start = context.index(answer)
+    return Example(id, question, context, (answer,), ((start, start + len(answer)),))
+
+
+def squad(*qas, context="The cat sat on the mat."):
+    return {"data": [{"paragraphs": [{"context": context, "qas": list(qas)}]}]}
+
+
+def qa(id="q", text="cat", start=4, question="Who sat?"):
+    return {"id": id, "question": question, "answers": [{"text": text, "answer_start": start}]}
+
+
+def write(path, value):
+    path.write_text(json.dumps(value), encoding="utf-8")
+    return path
+
+
+def cli(*arguments):
+    """Run a command in this process."""
+    return CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+
+
+def start(*arguments, launcher=("-m", "perturbqa"), **options):
+    """Start a command in a process of its own, on one thread, as two of them share the cores."""
+    command = [sys.executable, *launcher, *map(str, arguments)]
+    environment = os.environ | {"OMP_NUM_THREADS": "1", "CUDA_VISIBLE_DEVICES": ""}
+    return subprocess.Popen(
+        command, env=environment, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
+    )
+
+
+def finish(process):
+    output, errors = process.communicate(timeout=400)
+    assert process.returncode == 0, errors
+    return output, errors
+
+
+def as_options(settings):
+    return [part for name, value in settings.items() for part in ("--set", f"{name}={value}")]

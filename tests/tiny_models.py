@@ -1,0 +1,45 @@
+"""Small random models with real tokenizer classes, built on the spot so that the tests download nothing."""
+
+import json
+
+import torch
+import transformers
+from support import sample
+from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
+
+SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+
+
+def tokenizer_for(kind):
+    texts = [f"{example.question} {example.context}" for example in sample("train") + sample("dev")]
+    if kind == "roberta":
+        learner = ByteLevelBPETokenizer()
+        learner.train_from_iterator(
+            texts, 1500, special_tokens=["<s>", "<pad>", "</s>", "<unk>", "<mask>"], show_progress=False
+        )
+        model = json.loads(learner.to_str())["model"]
+        return transformers.RobertaTokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
+    # WordPiece training breaks ties at random, so its vocabulary is counted here instead.
+    splitter = BertWordPieceTokenizer()._tokenizer
+    words = [w for t in texts for w, _ in splitter.pre_tokenizer.pre_tokenize_str(splitter.normalizer.normalize_str(t))]
+    letters = sorted(set("".join(words)) | set("[]<>/"))
+    common = sorted({word for word in words if len(word) > 1 and (len(word) < 8 or words.count(word) > 1)})
+    pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *letters, *(f"##{letter}" for letter in letters), *common]
+    return transformers.BertTokenizer(vocab={piece: index for index, piece in enumerate(pieces)})
+
+
+def save_tiny_model(kind, folder):
+    tokenizer = tokenizer_for(kind)
+    shared = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "initializer_range": 0.1}
+    config = {
+        "bert": lambda: transformers.BertConfig(**SIZES, **shared),
+        "roberta": lambda: transformers.RobertaConfig(
+            **SIZES, **shared, max_position_embeddings=514, type_vocab_size=1
+        ),
+        "distilbert": lambda: transformers.DistilBertConfig(dim=32, n_layers=2, n_heads=2, hidden_dim=64, **shared),
+        "mpnet": lambda: transformers.MPNetConfig(**SIZES, **shared),
+    }[kind]()
+    torch.manual_seed(0)
+    transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(folder)
+    tokenizer.save_pretrained(folder)
+    return folder
