@@ -1,0 +1,1 @@
+"""Windows, the loss, the training loop and prediction."""

@@ -1,0 +1,91 @@
+"""What this machine does well: its device, its precision and the size of one forward pass."""
+
+import platform
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+import torch
+from accelerate import Accelerator
+
+from perturbqa.config import Config
+from perturbqa.errors import PerturbQAError
+from perturbqa.progress import process_count, say
+
+T = TypeVar("T")
+
+_DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+_SMALLEST_BUDGET = 64  # by now a pass holds one window
+
+
+def start_accelerator() -> Accelerator:
+    # Mixed precision is left to torch: accelerate fixes it once per process, and a notebook may change it.
+    # Several processes without a GPU must be told so, or each would train alone.
+    return Accelerator(mixed_precision="no", cpu=process_count() > 1 and not torch.cuda.is_available())
+
+
+def native_precision(device: torch.device) -> str:
+    if device.type == "cuda":
+        # A T4 claims bf16 but emulates it, slowly.
+        return "bf16" if torch.cuda.get_device_capability(device)[0] >= 8 else "fp16"
+    if device.type == "cpu" and {"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()):
+        return "bf16"
+    return "fp32"
+
+
+@dataclass
+class Hardware:
+    accelerator: Accelerator
+    precision: str
+    token_budget: int
+    pass_cost: int  # the fixed cost of a forward pass, counted in tokens
+
+    @classmethod
+    def detect(cls, config: Config) -> "Hardware":
+        accelerator = start_accelerator()
+        precision = native_precision(accelerator.device) if config.precision == "auto" else config.precision
+        budget, pass_cost = (2048, 64) if accelerator.device.type == "cpu" else (16384, 1024)
+        return cls(accelerator, precision, config.token_budget or budget, pass_cost)
+
+    @property
+    def device(self) -> torch.device:
+        return self.accelerator.device
+
+    def describe(self) -> str:
+        if self.device.type == "cuda":
+            name = torch.cuda.get_device_name(self.device)
+        elif self.device.type == "cpu":
+            name = f"{_cpu_info('model name') or platform.machine()}, {torch.get_num_threads()} threads"
+        else:
+            name = self.device.type
+        processes = self.accelerator.num_processes
+        return name if processes == 1 else f"{processes} x {name}"
+
+    def autocast(self) -> torch.autocast:
+        mixed = self.precision != "fp32"
+        return torch.autocast(self.device.type, _DTYPES[self.precision] if mixed else None, enabled=mixed)
+
+    def within_memory(self, work: Callable[[], T]) -> T:
+        """Repeat `work` with half the token budget for as long as the device runs out of memory."""
+        while True:
+            try:
+                return work()
+            except torch.OutOfMemoryError:
+                if self.token_budget <= _SMALLEST_BUDGET:
+                    break
+            # Outside the handler, whose traceback would keep the failed tensors alive.
+            self.token_budget //= 2
+            torch.cuda.empty_cache()
+            say(f"Out of memory; continuing with token_budget={self.token_budget}")
+        raise PerturbQAError(
+            f"Out of memory on {self.describe()} with one window at a time; "
+            "lower max_length or trainable_layers, or choose a smaller model"
+        )
+
+
+def _cpu_info(field: str) -> str:
+    """Only Linux has this file. Elsewhere CPUs compute in fp32."""
+    info = Path("/proc/cpuinfo")
+    lines = info.read_text().splitlines() if info.exists() else []
+    return next((line.partition(":")[2].strip() for line in lines if line.startswith(field)), "")
