@@ -1,0 +1,5 @@
+"""`python -m perturbqa`, which is what `accelerate launch -m perturbqa` starts."""
+
+from perturbqa.cli import main
+
+main()

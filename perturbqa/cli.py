@@ -1,0 +1,36 @@
+"""The `perturbqa` command."""
+
+from typing import Any
+
+import click
+
+from perturbqa.commands.files import perturb, score
+from perturbqa.commands.study import plan, publish, reproduce, train
+from perturbqa.errors import PerturbQAError
+
+
+class _Commands(click.Group):
+    """Turns every error that a user can cause into one line."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PerturbQAError as error:
+            raise click.ClickException(str(error)) from error
+        except click.exceptions.NoArgsIsHelpError:
+            raise
+        except click.UsageError as error:
+            raise click.UsageError(error.format_message()) from error  # without the usage lines
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise click.ClickException(f"{error.filename or 'System error'}: {error.strerror or error}") from error
+        except KeyboardInterrupt:
+            click.echo("\nInterrupted. The same command goes on from its last checkpoint or record.", err=True)
+            ctx.exit(130)
+
+
+@click.group(cls=_Commands, commands=[reproduce, plan, train, publish, perturb, score])
+@click.version_option(package_name="perturbqa")
+def main() -> None:
+    """Train QA models to be unsure on destroyed inputs, and render the book of results."""

@@ -1,0 +1,15 @@
+"""Options that several commands share."""
+
+from pathlib import Path
+
+import click
+
+PATH = click.Path(path_type=Path)
+
+set_option = click.option(
+    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated."
+)
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+data_dir_option = click.option(
+    "--data-dir", type=PATH, help="Searched for named data sets before any download [env: PERTURBQA_DATA_DIR]."
+)

@@ -1,0 +1,1 @@
+"""Train or reuse, evaluate or reuse."""

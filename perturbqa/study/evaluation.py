@@ -1,0 +1,101 @@
+"""From a model's predictions to the contents of records."""
+
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+from accelerate.utils import gather_object
+
+from perturbqa.data.example import Example
+from perturbqa.metrics import exact_match, f1
+from perturbqa.model.prediction import Prediction, chunks, predict
+from perturbqa.model.reader import Reader
+from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.perturbations.view import View
+from perturbqa.progress import progress_bar
+from perturbqa.study.keys import EVALUATION_SEED
+from perturbqa.study.records import Distribution, Rows
+
+
+def evaluate(reader: Reader, examples: Sequence[Example], view: View, clean: Rows | None = None) -> Rows:
+    """One row per question. `clean` holds the same questions' rows in the clean view, which Eq. 6 needs."""
+    accelerator = reader.hardware.accelerator
+    before = (
+        dict(zip(clean.id, zip(clean.start, clean.end, clean.confidence, strict=True), strict=True)) if clean else {}
+    )
+    own = examples[accelerator.process_index :: accelerator.num_processes]
+    rows = []
+    with progress_bar(f"Evaluating {view.name}", len(own), "question") as bar:
+        for chunk in chunks(own):
+            shown = [view.show(example, EVALUATION_SEED) for example in chunk]
+            predictions = predict(reader, [Example(p.original.id, p.question, p.context) for p, _ in shown])
+            for (perturbed, changed), prediction in zip(shown, predictions, strict=True):
+                effect = None
+                if clean:
+                    start, end, confidence = before[perturbed.original.id]
+                    effect = causal_effect((start, end), confidence, perturbed, prediction)
+                rows.append(_row(perturbed, prediction) | {"effect": _rounded(effect), "changed": changed})
+            bar.update(len(chunk))
+    by_id = {row["id"]: row for row in gather_object(rows)}
+    return Rows(**{name: [by_id[example.id][name] for example in examples] for name in Rows.model_fields})
+
+
+def causal_effect(
+    clean_span: tuple[int, int], clean_confidence: float, perturbed: Perturbed, prediction: Prediction
+) -> float | None:
+    """Eq. 6: how much probability the clean prediction loses. None if its span does not survive the perturbation."""
+    moved = perturbed.follow(clean_span)
+    probability = prediction.probability_of(moved) if moved else None
+    return None if probability is None else clean_confidence - probability
+
+
+def distributions(reader: Reader, examples: Sequence[Example], views: Sequence[View]) -> list[Distribution]:
+    shown = [(view.name, view(example, EVALUATION_SEED).example) for example in examples for view in views]
+    results = []
+    for (name, example), prediction in zip(shown, predict(reader, [example for _, example in shown]), strict=True):
+        window = prediction.output.window
+        start, end = prediction.output.context_probabilities().round(5).tolist()
+        tokens = [example.context[first:last] for first, last in window.offsets]
+        entropy = round(prediction.output.entropy, 4)
+        results.append(
+            Distribution(
+                id=example.id,
+                view=name,
+                question=example.question,
+                tokens=tokens,
+                start=start,
+                end=end,
+                entropy=entropy,
+            )
+        )
+    return results
+
+
+def token_cue(tokenizer: Any, examples: Sequence[Example], view: View) -> dict[str, Any]:
+    """What a spacing control does to the token ids of each distinct context."""
+    rows = []
+    for example in {example.context: example for example in examples}.values():
+        texts = [example.context, view(example).context]
+        old, new = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
+        rows.append((len(new), (Counter(new) - Counter(old)).total(), texts[0] != texts[1], old != new))
+    columns = map(list, zip(*rows, strict=True))
+    return dict(zip(("tokens", "new_tokens", "text_changed", "ids_changed"), columns, strict=True))
+
+
+def _row(perturbed: Perturbed, prediction: Prediction) -> dict[str, Any]:
+    answer, gold = perturbed.answer_text(prediction.span), perturbed.original.answers
+    measures = {
+        "em": exact_match(answer, gold),
+        "f1": f1(answer, gold),
+        "entropy": prediction.output.entropy,
+        "ceiling": prediction.output.ceiling,
+        "confidence": prediction.confidence,
+        "first_position": prediction.first_position,
+    }
+    row = {"id": perturbed.original.id, "start": prediction.span[0], "end": prediction.span[1]}
+    return row | {name: _rounded(value) for name, value in measures.items()}
+
+
+def _rounded(value: float | None) -> float | None:
+    """Six digits are all that fp32 holds, and they keep records small."""
+    return None if value is None else float(f"{value:.6g}")

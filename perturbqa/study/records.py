@@ -1,0 +1,111 @@
+"""The format of run records. Each is one gzipped JSON object; the guide's records page describes the fields."""
+
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, model_validator
+
+FORMAT = 1
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class DataUsed(Part):
+    name: str
+    sha256: str  # of the decompressed file
+    official: bool | None  # None for a file that has no official version
+    questions: int  # in the file
+    used: int
+    notes: list[str]
+
+
+class Provenance(Part):
+    commit: str | None
+    versions: dict[str, str]
+    hardware: str
+    precision: str
+    seconds: float
+    finished: str
+
+
+class Record(Part):
+    format: int = FORMAT
+    inputs: dict[str, Any]  # all that determined the record; its name ends in their digest
+    provenance: Provenance
+
+
+class RunRecord(Record):
+    weights: str  # a digest of the checkpoint, or the model's revision if it is untrained
+
+
+class TrainingRecord(RunRecord):
+    settings: dict[str, Any]
+    data: DataUsed
+    curves: dict[str, list[float | None]]
+    counts: dict[str, int]
+
+
+class Rows(Part):
+    """One column per field and one entry per question. No text, so that no data set's licence applies."""
+
+    id: list[str]
+    start: list[int]
+    end: list[int]
+    em: list[float]
+    f1: list[float]
+    entropy: list[float]
+    ceiling: list[float]
+    confidence: list[float]
+    first_position: list[float]
+    effect: list[float | None]  # Eq. 6; None in the clean view, and where the clean prediction did not survive
+    changed: list[bool]
+
+    @model_validator(mode="after")
+    def _check_lengths(self) -> Self:
+        if any(len(column) != len(self.id) for _, column in self):
+            raise ValueError("its columns differ in length")
+        return self
+
+
+class EvaluationRecord(RunRecord):
+    data: DataUsed
+    rows: Rows
+
+
+class Distribution(Part):
+    """Probabilities of the context's tokens. What they leave of 1 lies on the question, separators and padding."""
+
+    id: str
+    view: str
+    question: str
+    tokens: list[str]
+    start: list[float]
+    end: list[float]
+    entropy: float
+
+
+class DistributionsRecord(RunRecord):
+    distributions: list[Distribution]
+
+
+class CueRecord(Record):
+    """For each distinct context: its tokens, and those that a spacing control makes appear."""
+
+    data: DataUsed
+    tokens: list[int]
+    new_tokens: list[int]
+    text_changed: list[bool]
+    ids_changed: list[bool]
+
+
+class Manifest(Part):
+    """What a finished study consists of. It lets the records be found again without any data or model."""
+
+    format: int = FORMAT
+    preset: str
+    overrides: dict[str, Any]
+    label: str = ""
+    settings: dict[str, Any]
+    identities: dict[str, Any]
+    records: list[str]

@@ -1,0 +1,105 @@
+"""Records on disk: written whole or not at all, read whole or not at all."""
+
+import gzip
+import json
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeVar
+
+from filelock import FileLock, Timeout
+from pydantic import ValidationError
+
+from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.files import digest, remove_partials, write_bytes
+from perturbqa.progress import is_main_process, say
+from perturbqa.study.processes import from_main
+from perturbqa.study.records import FORMAT, Manifest, Record
+
+R = TypeVar("R", bound=Record)
+
+MANIFEST = "manifest.json"
+SUFFIX = ".json.gz"
+
+
+class Store:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.names_read: set[str] = set()
+        self._reported: set[str] = set()
+
+    def read(self, name: str, kind: type[R]) -> R | None:
+        """The record, or None if it is missing or damaged. A damaged one is named."""
+        record = from_main(lambda: self._read(name, kind))
+        if record is not None:
+            self.names_read.add(name)
+        return record
+
+    def write(self, name: str, record: Record) -> None:
+        def save() -> None:
+            remove_partials(self.folder / name)
+            write_bytes(self.folder / name, gzip.compress(record.model_dump_json().encode(), mtime=0))
+
+        from_main(save)
+
+    def _read(self, name: str, kind: type[R]) -> R | None:
+        path = self.folder / name
+        try:
+            content = json.loads(gzip.decompress(path.read_bytes()))  # gzip's checksum catches a flipped bit
+            _refuse_newer(path, content)
+            return kind.model_validate(content)
+        except (FileNotFoundError, NotADirectoryError):
+            return None
+        except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
+            if name not in self._reported:
+                say(f"{path} is damaged and will not be used: {first_line(error)}")
+                self._reported.add(name)
+            return None
+        except OSError as error:
+            raise PerturbQAError(f"Cannot read {path}: {error.strerror}") from error
+
+
+def read_manifest(folder: Path) -> Manifest:
+    path = folder / MANIFEST
+    try:
+        content = json.loads(path.read_bytes())
+        _refuse_newer(path, content)
+        return Manifest.model_validate(content)
+    except OSError as error:
+        raise PerturbQAError(f"{path}: {error.strerror}; `perturbqa reproduce` writes it") from error
+    except (ValidationError, ValueError) as error:
+        raise PerturbQAError(f"{path} is damaged: {first_line(error)}") from error
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_bytes(folder / MANIFEST, (manifest.model_dump_json(indent=1) + "\n").encode())
+
+
+def _refuse_newer(path: Path, content: object) -> None:
+    """A newer record is not damaged, so it must not be overwritten."""
+    version = content.get("format") if isinstance(content, dict) else None
+    if isinstance(version, int) and version > FORMAT:
+        raise PerturbQAError(f"{path} has format {version}, from a newer perturbqa; upgrade to read it")
+
+
+@contextmanager
+def claim(out: Path, name: str, description: str) -> Iterator[None]:
+    """Keep other commands off one piece of work. The system drops the lock when its holder dies."""
+    if not is_main_process():
+        yield
+        return
+    lock = FileLock(out / ".locks" / f"{digest(name)}.lock")
+    try:
+        (out / ".locks").mkdir(parents=True, exist_ok=True)
+        try:
+            lock.acquire(blocking=False)
+        except Timeout:
+            say(f"Waiting for another command that is working on {description}")
+            lock.acquire(poll_interval=1)
+    except OSError as error:
+        raise PerturbQAError(f"Cannot write to {out}: {error.strerror}") from error
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,183 @@
+"""Ask for results; only what has no record yet is trained and evaluated."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import pandas as pd
+
+from perturbqa.config import PUBLISHED, load_config, published_folder
+from perturbqa.data.sources import data_folder
+from perturbqa.errors import PerturbQAError, suggestion
+from perturbqa.metrics import worst_variants
+from perturbqa.study.datasets import Datasets
+from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests, is_searched, search_jobs
+from perturbqa.study.keys import Key, Keys, not_published
+from perturbqa.study.ledger import Ledger
+from perturbqa.study.records import CueRecord, Distribution, EvaluationRecord, Manifest, TrainingRecord
+from perturbqa.study.search import search_table
+from perturbqa.study.store import Store, read_manifest, write_manifest
+
+if TYPE_CHECKING:
+    from perturbqa.study.worker import Worker
+
+T = TypeVar("T")
+
+
+class Study:
+    """A preset with overrides, and the folder that holds its records and checkpoints (`out/<preset>` by default)."""
+
+    def __init__(
+        self,
+        preset: str = "demo",
+        *,
+        config: str | Path | None = None,
+        out: str | Path | None = None,
+        data_dir: str | Path | None = None,
+        **settings: Any,
+    ) -> None:
+        self.preset = preset
+        self.config = load_config(preset, config, **settings)
+        self.out = Path(out or Path("out", preset)).expanduser()
+        self.manifest = read_manifest(published_folder()) if preset == PUBLISHED else None
+        self.data_dir = None if self.manifest else data_folder(data_dir)
+        self.datasets = Datasets(self.data_dir)
+        self.keys = Keys(self.config, self.datasets, self.manifest.identities if self.manifest else None)
+        self.store = Store(published_folder() if self.manifest else self.out / "records")
+        self.ledger = Ledger(self.out, self.store, self.keys)
+        self._winners: dict[tuple[str, str], float] = {}
+
+    def run(self, condition: str, seed: int | None = None, model: str | None = None) -> Run:
+        """Name a run. The seed and the model default to the study's first."""
+        known = ["none", "all", UNTRAINED, *self.config.perturbations]
+        if condition not in known:
+            raise PerturbQAError(f"Unknown condition {condition!r}; {suggestion(str(condition), known)}")
+        if seed is not None and (type(seed) is not int or seed < 0):
+            raise PerturbQAError(f"The seed should be a whole number from 0 up, not {seed!r}")
+        return Run(model or self.config.models[0], condition, self.config.seeds[0] if seed is None else seed)
+
+    def complete(self, jobs: Sequence[Job]) -> None:
+        """Make whatever records the jobs lack, the lambda search's included."""
+        # More than one round only if lost weights came out different, which outdates their earlier results.
+        while pending := [job for job in jobs if not self.is_done(job)]:
+            if self.manifest:
+                raise not_published(f"these settings ({pending[0].run})")
+            self.worker.check([*pending, *(step for job in pending for step in self._searches_for(job.run))])
+            for job in pending:
+                self.worker.complete(job, self.lambdas(job.run))
+
+    def complete_all(self) -> None:
+        """Run every experiment of the book, and write the manifest that lists their records."""
+        jobs = all_jobs(self.config)
+        for tokenizer, test in cue_tests(self.config):  # first: they are quick, and a bad name should stop us early
+            self.cue(tokenizer, test)
+        self.complete(jobs)
+        if not self.manifest:
+            write_manifest(self.store.folder, self._manifest())
+
+    def results(self, jobs: Sequence[Job]) -> pd.DataFrame:
+        """One row per run, test and question. `counted` marks each adversarial group's worst variant."""
+        self.complete(jobs)
+        frames = []
+        for job in jobs:
+            for test in job.tests:
+                rows = _present(self.ledger.evaluation(self.key(job.run), test)).rows
+                counted = worst_variants(rows.id, rows.f1) if test.part == "groups" else range(len(rows.id))
+                frame = pd.DataFrame(dict(rows)).astype({"effect": float})
+                labels = vars(job.run) | {"data": test.data, "view": test.view.name}
+                frames.append(frame.assign(**labels, counted=frame.index.isin(counted)).astype({"weight": float}))
+        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+
+    def training(self, run: Run) -> TrainingRecord:
+        self._require_trained(run)
+        self.complete([Job(run)])
+        return _present(self.ledger.training(self.key(run)))
+
+    def evaluation(self, run: Run, test: Test) -> EvaluationRecord:
+        self.complete([Job(run, (test,))])
+        return _present(self.ledger.evaluation(self.key(run), test))
+
+    def distributions(self, run: Run) -> list[Distribution]:
+        self.complete([Job(run, distributions=True)])
+        return _present(self.ledger.distributions(self.key(run))).distributions
+
+    def cue(self, tokenizer: str, test: Test) -> CueRecord:
+        name = self.keys.cue(tokenizer, test).name
+        if not self.store.read(name, CueRecord):
+            self.worker.record_cue(tokenizer, test)
+        return _present(self.store.read(name, CueRecord))
+
+    def checkpoint(self, run: Run) -> Path:
+        """The folder of the run's Hugging Face checkpoint."""
+        self._require_trained(run)
+        self.worker.check([Job(run), *self._searches_for(run)])
+        self.worker.complete(Job(run), self.lambdas(run), keep_weights=True)
+        return self.ledger.weights_folder(self.key(run))
+
+    def search(self, model: str, perturbation: str) -> pd.DataFrame:
+        """The lambda search's table; its column `chosen` marks the winner."""
+        return search_table(self.results(search_jobs(self.config, model, perturbation)), self.config.search_rule)
+
+    def lambdas(self, run: Run) -> dict[str, float]:
+        """The weight of each entropy term of a run. A lambda of 0 has no term."""
+        lambdas = {name: self._lambda(run, name) for name in run.perturbations(self.config)}
+        return {name: weight for name, weight in lambdas.items() if weight}
+
+    def key(self, run: Run) -> Key:
+        return self.keys.training(run, self.lambdas(run))
+
+    def is_done(self, job: Job) -> bool:
+        """Never trains: a run whose lambdas await the search is not done."""
+        return self.knows_lambdas(job.run) and self.ledger.is_done(job, self.key(job.run))
+
+    def knows_lambdas(self, run: Run) -> bool:
+        return all(self.is_done(job) for job in self._searches_for(run))
+
+    @cached_property
+    def worker(self) -> "Worker":
+        if self.manifest:
+            raise not_published("weights, or for these settings")
+        from perturbqa.study.worker import Worker  # reading records should not wait for torch
+
+        return Worker(self.config, self.datasets, self.keys, self.ledger)
+
+    def overrides(self) -> dict[str, Any]:
+        """The settings that differ from the preset's."""
+        preset = load_config(self.preset).model_dump(mode="json")
+        return {name: value for name, value in self.config.model_dump(mode="json").items() if value != preset[name]}
+
+    def _lambda(self, run: Run, name: str) -> float:
+        if run.weight is not None:
+            return run.weight
+        if not is_searched(self.config, name):
+            return self.config.stated_lambda(name)
+        if (run.model, name) not in self._winners:
+            self._winners[run.model, name] = float(self.search(run.model, name)["chosen"].idxmax())
+        return self._winners[run.model, name]
+
+    def _searches_for(self, run: Run) -> list[Job]:
+        """The search jobs whose outcome the run needs and this study has not seen yet."""
+        names = run.perturbations(self.config) if run.weight is None else ()
+        open_names = [n for n in names if is_searched(self.config, n) and (run.model, n) not in self._winners]
+        return [job for name in open_names for job in search_jobs(self.config, run.model, name)]
+
+    def _manifest(self) -> Manifest:
+        return Manifest(
+            preset=self.preset,
+            overrides=self.overrides(),
+            settings=self.config.model_dump(mode="json"),
+            identities=dict(sorted(self.keys.identities.items())),
+            records=sorted(self.store.names_read),
+        )
+
+    @staticmethod
+    def _require_trained(run: Run) -> None:
+        if run.condition == UNTRAINED:
+            raise PerturbQAError("The condition 'untrained' has no training and no checkpoint of its own")
+
+
+def _present(record: T | None) -> T:
+    if record is None:
+        raise PerturbQAError("A record vanished while it was being read; is the output folder still there?")
+    return record

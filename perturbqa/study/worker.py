@@ -1,0 +1,147 @@
+"""The part of a study that needs torch: it makes the records that are missing."""
+
+import time
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from perturbqa.config import Config
+from perturbqa.files import remove, remove_partials, replacing
+from perturbqa.model.hardware import Hardware
+from perturbqa.model.reader import Reader, load_tokenizer
+from perturbqa.model.training import train
+from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.progress import say
+from perturbqa.study import evaluation
+from perturbqa.study.datasets import Datasets
+from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, dev_tests
+from perturbqa.study.keys import DISTRIBUTIONS_TEST, Key, Keys
+from perturbqa.study.ledger import Ledger, weights_digest
+from perturbqa.study.processes import from_main
+from perturbqa.study.provenance import provenance
+from perturbqa.study.records import CueRecord, DistributionsRecord, EvaluationRecord, Provenance, TrainingRecord
+from perturbqa.study.store import claim
+
+
+class Worker:
+    def __init__(self, config: Config, datasets: Datasets, keys: Keys, ledger: Ledger) -> None:
+        self.config, self.datasets, self.keys, self.ledger = config, datasets, keys, ledger
+        self.hardware = Hardware.detect(config)
+        self._checked: set[object] = set()
+        say(f"Running on {self.hardware.describe()} in {self.hardware.precision}")
+
+    def check(self, jobs: Iterable[Job]) -> None:
+        """Open every file and model that the jobs need, so that a bad one stops the study before it trains."""
+        for job in jobs:
+            is_trained = job.run.condition != UNTRAINED
+            if is_trained and self._first_time("training data"):
+                self.datasets.for_training(self.config)
+            for test in filter(self._first_time, job.tests):
+                self.datasets.for_test(test)
+                test.view.fingerprint()
+            if self._first_time((job.run.model, is_trained)):
+                reader = self.load_initial(job.run)
+                if is_trained:
+                    reader.freeze_lower_layers()
+
+    def load_initial(self, run: Run) -> Reader:
+        seed = None if run.condition == UNTRAINED else run.seed
+        source, revision = self._source(run.model)
+        return Reader.load(source, self.config, revision=revision, new_head_seed=seed, hardware=self.hardware)
+
+    def complete(self, job: Job, lambdas: Mapping[str, float], keep_weights: bool = False) -> None:
+        """Train and evaluate what the job still lacks. Each record is stored as soon as it is made."""
+        ledger, key = self.ledger, self.keys.training(job.run, lambdas)
+        with claim(ledger.out, key.folder, str(job.run)):
+            if ledger.is_done(job, key) and not keep_weights:  # another command did it while we waited
+                return
+            is_trained = job.run.condition != UNTRAINED
+            if is_trained and not ledger.has_weights(key):
+                self._train(job.run, lambdas, key)
+            if is_trained:
+                from_main(lambda: remove(ledger.resume_folder(key)))
+            if ledger.is_done(job, key):
+                return
+            if is_trained:
+                reader = Reader.load(ledger.weights_folder(key), self.config, hardware=self.hardware)
+            else:
+                reader = self.load_initial(job.run)
+            say(f"Evaluating {job.run}")
+            for test in job.tests:
+                self._evaluate(reader, key, test)
+            if job.distributions and not ledger.distributions(key):
+                self._record_distributions(reader, key)
+
+    def record_cue(self, tokenizer: str, test: Test) -> None:
+        key, examples, started = self.keys.cue(tokenizer, test), self.datasets.for_test(test), time.perf_counter()
+        columns = evaluation.token_cue(load_tokenizer(*self._source(tokenizer)), examples, test.view)
+        data = self.datasets.describe(test.data, len(examples))
+        with claim(self.ledger.out, key.name, key.name):
+            record = CueRecord(inputs=key.inputs, provenance=self._since(started), data=data, **columns)
+            self.ledger.store.write(key.name, record)
+
+    def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> None:
+        say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
+        reader, examples = self.load_initial(run), self.datasets.for_training(self.config)
+        reader.config = self.config.model_copy(update={"spacing": run.spacing or self.config.spacing})
+        history = train(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
+        if lost := history.counts["answers_in_no_window"]:
+            say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
+        folder = self.ledger.weights_folder(key)
+
+        def save() -> str:
+            remove_partials(folder)
+            with replacing(folder) as temporary:
+                reader.save(temporary)
+            return weights_digest(folder)
+
+        record = TrainingRecord(
+            inputs=key.inputs,
+            provenance=provenance(self.hardware.describe(), self.hardware.precision, history.seconds),
+            weights=from_main(save),
+            settings=reader.config.model_dump(mode="json") | {"models": [run.model], "lambdas": dict(lambdas)},
+            data=self.datasets.describe(self.config.train_data, len(examples)),
+            curves=history.curves,
+            counts=history.counts,
+        )
+        self.ledger.store.write(key.name, record)
+
+    def _evaluate(self, reader: Reader, training: Key, test: Test) -> EvaluationRecord:
+        if stored := self.ledger.evaluation(training, test):
+            return stored
+        is_clean = test.view.name == CLEAN
+        clean = None if is_clean else self._evaluate(reader, training, replace(test, view=View(CLEAN))).rows
+        key, examples, started = self.keys.evaluation(training, test), self.datasets.for_test(test), time.perf_counter()
+        record = EvaluationRecord(
+            rows=evaluation.evaluate(reader, examples, test.view, clean),
+            inputs=key.inputs,
+            provenance=self._since(started),
+            weights=self.ledger.weights_of(training),
+            data=self.datasets.describe(test.data, len(examples)),
+        )
+        self.ledger.store.write(key.name, record)
+        return record
+
+    def _record_distributions(self, reader: Reader, training: Key) -> None:
+        key, started = self.keys.distributions(training), time.perf_counter()
+        views = [test.view for test in dev_tests(self.config)]
+        record = DistributionsRecord(
+            distributions=evaluation.distributions(reader, self.datasets.for_test(DISTRIBUTIONS_TEST), views),
+            inputs=key.inputs,
+            provenance=self._since(started),
+            weights=self.ledger.weights_of(training),
+        )
+        self.ledger.store.write(key.name, record)
+
+    def _source(self, model: str) -> tuple[str | Path, str | None]:
+        """A folder, or a hub name with the revision that the keys hold."""
+        revision, folder = self.keys.revision(model), Path(model).expanduser()
+        return (folder, None) if folder.is_dir() else (model, revision)
+
+    def _since(self, started: float) -> Provenance:
+        return provenance(self.hardware.describe(), self.hardware.precision, time.perf_counter() - started)
+
+    def _first_time(self, what: object) -> bool:
+        is_new = what not in self._checked
+        self._checked.add(what)
+        return is_new
