@@ -3,7 +3,7 @@
 import os
 import sys
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 
 def say(message: str) -> None:
@@ -12,8 +12,9 @@ def say(message: str) -> None:
 
 
 def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm:
-    """A bar with the time left. In a log file it prints twice a minute instead of flooding it."""
-    live = sys.stderr.isatty() or "ipykernel" in sys.modules
+    """A bar with the time left. A log file gets it twice a minute, and a notebook that nobody watches never."""
+    watched = _is_watched_notebook()
+    live = sys.stderr.isatty() or watched
     return tqdm(
         desc=description,
         total=total,
@@ -21,11 +22,19 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm
         unit=unit,
         leave=False,
         smoothing=0.05,
+        miniters=1,
         mininterval=0.2 if live else 30,
-        maxinterval=30,
         delay=1 if live else 30,
-        disable=not is_main_process(),
+        disable=watched is False or not is_main_process(),
     )
+
+
+def _is_watched_notebook() -> bool | None:
+    """None outside a notebook. papermill and Jupyter Book tell the kernel that nobody is there to type."""
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
+    if shell is None or not hasattr(shell, "kernel"):
+        return None
+    return bool(shell.get_parent().get("content", {}).get("allow_stdin", True))
 
 
 def is_main_process() -> bool:

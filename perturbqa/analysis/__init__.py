@@ -1,0 +1,1 @@
+"""Tables and plots from run records, and the paper's own numbers."""

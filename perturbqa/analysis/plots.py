@@ -1,0 +1,55 @@
+"""Figures. They have their own white ground, so they read the same in light and dark themes."""
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import seaborn as sns
+from IPython import get_ipython
+from matplotlib.axes import Axes
+from matplotlib_inline.backend_inline import set_matplotlib_formats
+
+WIDTH = 4.1  # inches: two figures fit side by side in the book, and one fits a phone
+
+
+def use_book_style() -> None:
+    style = {"figure.constrained_layout.use": True, "text.parse_math": False, "svg.hashsalt": "perturbqa"}
+    sns.set_theme("paper", "whitegrid", "colorblind", rc=style | {"axes.titlesize": 10, "legend.fontsize": 8})
+    if get_ipython():
+        set_matplotlib_formats("svg")
+
+
+def new_axes(title: str, x: str = "", y: str = "", height: float = 3.0) -> Axes:
+    _, axes = plt.subplots(figsize=(WIDTH, height))
+    axes.set(title=title, xlabel=x, ylabel=y)
+    return axes
+
+
+def heat_map(values: pd.DataFrame, title: str, top: float) -> None:
+    axes = new_axes(title)
+    decimals = ".1f" if top < 50 else ".0f"
+    sns.heatmap(values, vmin=0, vmax=top, cmap="viridis", annot=True, fmt=decimals, cbar=False, linewidths=1, ax=axes)
+    axes.set(xlabel="tested on", ylabel="trained against")
+    axes.tick_params(axis="y", rotation=0)
+
+
+def interval_plot(intervals: pd.DataFrame, title: str, x: str, reference: float = 0.0) -> None:
+    """Conditions by test sets, each cell an `Interval`: one dot and bar for each."""
+    axes = new_axes(title, x, height=1.3 + 0.11 * intervals.size + 0.08 * len(intervals))
+    shifts = 0.8 * ((np.arange(intervals.shape[1]) + 0.5) / intervals.shape[1] - 0.5)
+    for index, (shift, (name, column)) in enumerate(zip(shifts, intervals.items(), strict=True)):
+        value, low, high = np.array(column.tolist()).T
+        rows, colour = np.arange(len(column)) + shift, f"C{index}"
+        axes.hlines(rows, low, high, color=colour)
+        axes.plot(value, rows, "osD^v"[index % 5], color=colour, label=name, markersize=4)
+    axes.axvline(reference, color="black", linewidth=0.8)
+    axes.set_yticks(range(len(intervals)), intervals.index)
+    axes.set_ylim(len(intervals) - 0.5, -0.5)
+    axes.grid(axis="y", visible=False)
+    legend_below(axes)
+
+
+def legend_below(axes: Axes, columns: int = 3) -> None:
+    handles, labels = axes.get_legend_handles_labels()
+    if existing := axes.get_legend():
+        existing.remove()
+    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
