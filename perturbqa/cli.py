@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from perturbqa.commands.files import perturb, score
+from perturbqa.commands.human import human
 from perturbqa.commands.study import plan, publish, reproduce, train
 from perturbqa.errors import PerturbQAError
 
@@ -30,7 +31,7 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Commands, commands=[reproduce, plan, train, publish, perturb, score])
+@click.group(cls=_Commands, commands=[reproduce, plan, train, publish, perturb, score, human])
 @click.version_option(package_name="perturbqa")
 def main() -> None:
     """Train QA models to be unsure on destroyed inputs, and render the book of results."""

@@ -1,0 +1,88 @@
+"""Commands that repeat the paper's human evaluation."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+
+import click
+
+from perturbqa.commands.files import read_examples
+from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
+from perturbqa.config import load_config, parse_assignments
+from perturbqa.data.sources import locate
+from perturbqa.errors import PerturbQAError
+from perturbqa.human.answers import read_answers
+from perturbqa.human.folder import BATCH, KEY, MODEL_INPUTS, PAGE, TEMPLATE, read_kit, write_kit
+from perturbqa.human.model_answers import answers_in_file, answers_of_model
+from perturbqa.human.scoring import answered_tasks, score_answers
+from perturbqa.human.tasks import draw_kit
+from perturbqa.progress import say
+
+
+@click.group()
+def human() -> None:
+    """Ask people the perturbed questions, and score their answers."""
+
+
+@human.command()
+@click.argument("file")
+@click.option("--out", type=PATH, required=True, help="The study's folder. One that holds another study is refused.")
+@click.option("--per-perturbation", type=int, default=200, show_default=True, help="Tasks for each perturbation.")
+@click.option("--seed", type=int, default=0, show_default=True, help="Fixes the draw, the shuffles and the order.")
+@set_option
+@data_dir_option
+def export(
+    file: str, out: Path, per_perturbation: int, seed: int, assignments: tuple[str, ...], data_dir: Path | None
+) -> None:
+    """Draw tasks from a SQuAD or MRQA FILE, for Mechanical Turk and for volunteers.
+
+    The settings that matter here are keep_answer, spacing, perturbations and plugins.
+    """
+    config = load_config("paper", None, **parse_assignments(assignments))
+    kit = draw_kit(read_examples(locate(file, data_dir)), Path(file).name, config, per_perturbation, seed)
+    for note in write_kit(kit, out):
+        say(f"Note: {note}")
+    say(f"Study {kit.study}: {len(kit.tasks)} tasks in {out}")
+    say(f"Send volunteers {PAGE}, or give Turk {TEMPLATE} and {BATCH}. Keep {KEY} to yourself.")
+
+
+@human.command()
+@click.argument("folder", metavar="DIR", type=PATH)
+@click.argument("files", metavar="ANSWERS...", type=PATH, nargs=-1, required=True)
+@click.option("--model", metavar="NAME_OR_FOLDER", help="Also score this QA model on the answered tasks.")
+@click.option("--predictions", type=PATH, help=f"Or score these: a JSON object of answers to {MODEL_INPUTS}, by id.")
+@set_option
+@json_option
+def score(
+    folder: Path,
+    files: tuple[Path, ...],
+    model: str | None,
+    predictions: Path | None,
+    assignments: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Score ANSWERS, saved by the volunteer page or downloaded from Turk, against the export in DIR.
+
+    Settings such as max_length apply to --model.
+    """
+    if model and predictions:
+        raise PerturbQAError("Give either --model or --predictions, not both")
+    if assignments and not model:
+        raise PerturbQAError("--set applies only to --model here; the tasks' settings were fixed by the export")
+    kit = read_kit(folder)
+    answers, notes = read_answers(kit, files)
+    for note in notes:
+        say(f"Note: {note}")
+    model_answers = None
+    if model:
+        config = load_config("paper", None, **parse_assignments(assignments))
+        model_answers = answers_of_model(model, config, answered_tasks(answers))
+    elif predictions:
+        model_answers = answers_in_file(predictions, answered_tasks(answers))
+    scores = score_answers(kit, answers, model_answers)
+    if as_json:
+        click.echo(json.dumps({view: asdict(result) for view, result in scores.items()}))
+    else:
+        from perturbqa.human.tables import LEGEND, score_frame  # pandas would slow every command's start
+
+        click.echo(f"{score_frame(scores).to_string(index_names=False)}\n{LEGEND}")

@@ -1,0 +1,136 @@
+"""People's answers, from the volunteer page's files and from Mechanical Turk's results."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from perturbqa.data.example import Span
+from perturbqa.errors import PerturbQAError
+from perturbqa.human.sheet import Row, read_sheet
+from perturbqa.human.tasks import TASK_ID, Kit, Task
+
+_VOLUNTEER = ("task_id", "person", "span")
+_TURK = ("Input.task_id", "WorkerId", "Answer.span")
+_TURK_JSON = ("Input.task_id", "WorkerId", "Answer.taskAnswers")  # from a form without answer-format="flatten-objects"
+
+# As picker.js writes them. Offsets count code points, and sit inside a word so that no spreadsheet reformats them.
+_SPAN = re.compile(r"chars\[(\d{1,9}):(\d{1,9})\]")
+_NO_ANSWER = "no_answer"
+_BLANK = ("", "{}")  # Turk writes {} for an empty field
+
+
+@dataclass(frozen=True)
+class Answer:
+    task: Task
+    person: str
+    span: Span | None  # None: the person says that there is no answer
+
+    @property
+    def text(self) -> str:
+        return self.task.answer_text(self.span) if self.span else ""
+
+
+class _Entry(NamedTuple):
+    place: str
+    task_id: str
+    person: str
+    span: str
+    text: str
+    rejected: bool
+
+
+def read_answers(kit: Kit, paths: Sequence[Path]) -> tuple[list[Answer], list[str]]:
+    """One answer per person and task, and notes on every row that was left out or looks odd."""
+    entries = [entry for path in paths for entry in _entries(path)]
+    # An earlier download of the same batch still lists a rejected assignment as submitted.
+    rejected = {(entry.task_id, entry.person) for entry in entries if entry.rejected}
+    tasks = {task.id: task for task in kit.tasks}
+    kept: dict[tuple[str, str], tuple[Answer, str]] = {}
+    findings: dict[str, list[str]] = defaultdict(list)
+    for entry in entries:
+        key = (entry.task_id, entry.person)
+        if not entry.task_id.startswith("task_") and not entry.span.startswith(("chars[", _NO_ANSWER)):
+            findings["lines that are not answers, such as titles, left out"].append(entry.place)
+            continue
+        task = _task_of(entry, tasks, kit.study)
+        if key in rejected:
+            findings["rejected assignments, left out"].append(entry.place)
+        elif entry.span in _BLANK:
+            findings[f"rows with neither a span nor {_NO_ANSWER}, left out"].append(entry.place)
+        elif key in kept:
+            earlier, place = kept[key]
+            if earlier != _answer(entry, task):
+                raise PerturbQAError(
+                    f"{entry.place}: {entry.person} answered {task.id} differently at {place}; "
+                    "keep the later file, or rename one if they are two people"
+                )
+            findings["answers given more than once, counted once"].append(entry.place)
+        else:
+            answer = _answer(entry, task)
+            kept[key] = answer, entry.place
+            if entry.text and _ascii_letters(entry.text) != _ascii_letters(task.context[slice(*answer.span or (0, 0))]):
+                findings["rows whose text is not that of their span, scored by the span"].append(entry.place)
+    notes = [f"{what}: {len(places)} (first at {places[0]})" for what, places in findings.items()]
+    if not kept:
+        raise PerturbQAError("; ".join([f"{', '.join(map(str, paths))}: no answer to score", *notes]))
+    if unanswered := len(tasks) - len({task_id for task_id, _ in kept}):
+        notes.append(f"tasks that nobody answered, left out: {unanswered} of {len(tasks)}")
+    return [answer for answer, _ in kept.values()], notes
+
+
+def _entries(path: Path) -> list[_Entry]:
+    layout, rows = read_sheet(path, [_VOLUNTEER, _TURK, _TURK_JSON], TASK_ID)
+    if not any(row.cells for row in rows):
+        raise PerturbQAError(f"{path}: the file has a header but no answers")
+    entries = []
+    for row in rows:
+        task_id, person, span = (row[column] for column in layout)
+        text = row["text"] or row["Answer.text"]
+        if layout is _TURK_JSON and span:
+            span, text = _form_fields(row)
+        # A requester marks the Reject column before uploading it; the status changes only afterwards.
+        rejected = row["AssignmentStatus"].casefold() == "rejected" or bool(row["Reject"])
+        text = "" if text in _BLANK else text
+        entries.append(_Entry(row.place, task_id.casefold(), person.casefold(), span.casefold(), text, rejected))
+    return entries
+
+
+def _form_fields(row: Row) -> tuple[str, str]:
+    try:
+        (fields,) = json.loads(row["Answer.taskAnswers"])
+        return str(fields.get("span", "")), str(fields.get("text", ""))
+    except (ValueError, TypeError, AttributeError):
+        raise PerturbQAError(f"{row.place}: Answer.taskAnswers is not a JSON list of one object") from None
+
+
+def _task_of(entry: _Entry, tasks: dict[str, Task], study: str) -> Task:
+    if entry.task_id in tasks:
+        return tasks[entry.task_id]
+    if (match := TASK_ID.fullmatch(entry.task_id)) and match["study"] != study:
+        raise PerturbQAError(f"{entry.place}: this answer is from another export (study {match['study']}, not {study})")
+    raise PerturbQAError(f"{entry.place}: {entry.task_id[:60]!r} is not a task of study {study}")
+
+
+def _answer(entry: _Entry, task: Task) -> Answer:
+    if not entry.person:
+        raise PerturbQAError(f"{entry.place}: the row does not say who answered")
+    if entry.span == _NO_ANSWER:
+        return Answer(task, entry.person, None)
+    match = _SPAN.fullmatch(entry.span)
+    if not match:
+        raise PerturbQAError(f"{entry.place}: the span {entry.span[:60]!r} should be chars[START:END] or {_NO_ANSWER}")
+    start, end = map(int, match.groups())
+    if not start < end <= len(task.context):
+        raise PerturbQAError(
+            f"{entry.place}: {entry.span} is not a span of a passage of {len(task.context)} characters"
+        )
+    return Answer(task, entry.person, (start, end))
+
+
+def _ascii_letters(text: str) -> str:
+    """What is left of a text after any change of encoding."""
+    return re.sub(r"[^A-Za-z0-9]", "", text).lower()

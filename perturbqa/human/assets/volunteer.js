@@ -1,0 +1,109 @@
+// The volunteer page: who is answering, what they chose, and the file that they send back.
+
+const byId = (id) => document.getElementById(id);
+const study = JSON.parse(byId("study").textContent);
+const tasks = study.tasks;
+const choices = new Map(); // by storage key, so that people on one computer stay apart
+const unsavedPeople = new Set();
+let seat = null; // the name and the place in the tasks
+
+// Private windows and strict settings refuse storage, and a full one refuses to grow.
+function withStorage(action) {
+  try {
+    return action();
+  } catch {
+    byId("forgetful").hidden = false;
+    return null;
+  }
+}
+
+// ASCII with a prefix: no spreadsheet or change of encoding alters it.
+const personId = () => "volunteer_" + encodeURIComponent(seat.name.normalize().toLowerCase().replace(/\s+/g, "_"));
+// One key for each answer, so that two tabs never overwrite each other's work.
+const keyOf = (task) => task.task_id + "/" + personId();
+
+function choiceFor(task) {
+  const key = keyOf(task);
+  return choices.has(key) ? choices.get(key) : withStorage(() => JSON.parse(localStorage.getItem(key)));
+}
+
+const picker = new SpanPicker(byId("work"), (choice) => {
+  const key = keyOf(tasks[seat.index]);
+  choices.set(key, choice);
+  withStorage(() => {
+    localStorage.setItem(key, JSON.stringify(choice));
+    choices.delete(key); // memory holds only what storage refused
+  });
+  unsavedPeople.add(personId());
+  showProgress();
+});
+
+function showProgress() {
+  const answered = tasks.filter(choiceFor).length;
+  const finished = answered === tasks.length;
+  byId("progress").textContent =
+    `${seat.name}: ${answered} of ${tasks.length} answered.` + (finished ? " Thank you! Now save your answers." : "");
+  byId("save").disabled = answered === 0;
+  byId("save").classList.toggle("pq-main", finished);
+  byId("open").disabled = finished;
+}
+
+// The seat lasts as long as the tab: a reload keeps it, and the next person to open the page is asked for a name.
+function sit(newSeat) {
+  seat = newSeat;
+  withStorage(() => sessionStorage.setItem(study.id, JSON.stringify(seat)));
+  byId("welcome").hidden = seat !== null;
+  byId("work").hidden = seat === null;
+  if (seat === null) return;
+  const task = tasks[seat.index];
+  picker.show(task.question, task.passage, choiceFor(task));
+  byId("number").value = seat.index + 1;
+  byId("previous").disabled = seat.index === 0;
+  byId("next").disabled = seat.index === tasks.length - 1;
+  showProgress();
+}
+
+function goTo(index) {
+  sit({ name: seat.name, index: Math.max(0, Math.min(index, tasks.length - 1)) });
+  picker.box.focus({ preventScroll: true });
+  byId("number").scrollIntoView({ block: "nearest" });
+}
+
+function unansweredAfter(index) {
+  const later = tasks.findIndex((task, other) => other > index && !choiceFor(task));
+  return later >= 0 ? later : tasks.findIndex((task) => !choiceFor(task));
+}
+
+function save() {
+  const rows = tasks.filter(choiceFor).map((task) => {
+    const { span, text } = answerCells(task.passage, choiceFor(task));
+    return [task.task_id, personId(), span, '"' + text.replaceAll('"', '""') + '"'].join(",");
+  });
+  // Without the byte-order mark, Excel does not read the file as UTF-8.
+  const file = new Blob(["\ufeff", ["task_id,person,span,text", ...rows, ""].join("\r\n")], { type: "text/csv" });
+  const download = `answers-${study.id}-${seat.name.replace(/[^\p{L}\p{N}]+/gu, "_")}.csv`;
+  Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download }).click();
+  unsavedPeople.delete(personId());
+}
+
+byId("welcome").addEventListener("submit", (event) => {
+  event.preventDefault();
+  seat = { name: byId("name").value.trim() };
+  event.target.reset();
+  goTo(unansweredAfter(tasks.findLastIndex(choiceFor)));
+});
+byId("number").addEventListener("change", (event) => goTo((Math.round(event.target.value) || seat.index + 1) - 1));
+byId("previous").addEventListener("click", () => goTo(seat.index - 1));
+byId("next").addEventListener("click", () => goTo(seat.index + 1));
+byId("open").addEventListener("click", () => goTo(unansweredAfter(seat.index)));
+byId("save").addEventListener("click", save);
+byId("leave").addEventListener("click", () => {
+  sit(null);
+  byId("name").focus();
+});
+addEventListener("beforeunload", (event) => {
+  if (choices.size && unsavedPeople.size) event.preventDefault();
+});
+
+withStorage(() => localStorage.length); // warns before any work is at stake
+sit(withStorage(() => JSON.parse(sessionStorage.getItem(study.id))));

@@ -1,0 +1,77 @@
+"""The export folder: what is handed out, and the answer key, which is not."""
+
+import json
+from collections import Counter
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from perturbqa.data.json_file import json_values
+from perturbqa.errors import PerturbQAError
+from perturbqa.files import write_bytes
+from perturbqa.human.pages import turk_template, volunteer_page
+from perturbqa.human.tasks import FORMAT_VERSION, Kit
+from perturbqa.human.turk import batch_csv, oversized
+
+KEY = "answer_key.json"
+PAGE = "volunteer.html"
+BATCH = "turk_batch.csv"
+TEMPLATE = "turk_template.html"
+MODEL_INPUTS = "model_inputs.json"
+
+
+def write_kit(kit: Kit, folder: Path) -> list[str]:
+    """Write the files that the folder lacks, and return notes on the export. No file is ever replaced."""
+    contents = {
+        KEY: kit.model_dump_json(indent=1).encode(),  # first: it marks a half-written folder as this study's
+        PAGE: volunteer_page(kit).encode(),
+        BATCH: batch_csv(kit.tasks).encode("ascii"),
+        TEMPLATE: turk_template().encode("ascii"),
+        MODEL_INPUTS: json.dumps(_model_inputs(kit)).encode(),
+    }
+    if folder.exists() and not folder.is_dir():
+        raise PerturbQAError(f"{folder} is a file; choose a folder")
+    present = [name for name in contents if (folder / name).exists()]
+    if KEY in present:
+        if (held := read_kit(folder).study) != kit.study:
+            raise PerturbQAError(f"{folder} holds another study ({held}), which its answers need; choose a new folder")
+    elif foreign := [name for name in present if (folder / name).read_bytes() != contents[name]]:
+        raise PerturbQAError(f"{folder / foreign[0]} exists and is not this study's; choose a new folder")
+    for name, content in contents.items():
+        if name not in present:
+            write_bytes(folder / name, content)
+    kept = [f"already there and left as they are: {', '.join(present)}"] if present else []
+    return kept + _notes(kit)
+
+
+def read_kit(folder: Path) -> Kit:
+    path = folder / KEY
+    if not path.is_file():
+        raise PerturbQAError(f"{folder}: no {KEY} there; give the folder that `perturbqa human export` wrote")
+    _, document = next(json_values(path))
+    version = document.get("format_version") if isinstance(document, dict) else None
+    if version != FORMAT_VERSION:
+        raise PerturbQAError(f"{path}: its format version is {version}, and this perturbqa reads {FORMAT_VERSION}")
+    try:
+        return Kit.model_validate(document)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        raise PerturbQAError(f"{path}, {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
+
+
+def _model_inputs(kit: Kit) -> dict[str, Any]:
+    """SQuAD JSON by task id, so that predictions for the unperturbed questions cannot be scored by mistake."""
+    paragraphs = [
+        {"context": task.context, "qas": [{"id": task.id, "question": task.question, "answers": []}]}
+        for task in kit.tasks
+    ]
+    return {"version": "1.1", "data": [{"title": kit.study, "paragraphs": paragraphs}]}
+
+
+def _notes(kit: Kit) -> list[str]:
+    unchanged = Counter(task.view for task in kit.tasks if not task.changed)
+    notes = [f"tasks that {view} could not change, kept as in evaluation: {n}" for view, n in unchanged.items()]
+    if long := oversized(kit.tasks):
+        notes.append(f"passages too long for a spreadsheet's cell, and perhaps Turk: {len(long)} (first {long[0].id})")
+    return notes

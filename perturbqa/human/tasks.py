@@ -1,0 +1,119 @@
+"""The tasks of one human study, and how they are drawn."""
+
+import re
+from collections.abc import Sequence
+from random import Random
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from perturbqa.config import Config
+from perturbqa.data.example import Example, Span, group_of
+from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
+from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.perturbations.view import View
+
+FORMAT_VERSION = 1
+
+# The study's id, then the task's place in a shuffled order. The prefix keeps spreadsheets from reading a number.
+TASK_ID = re.compile(r"task_(?P<study>[0-9a-f]{12})_\d{4,}")
+
+
+class Task(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    id: str
+    question: str
+    context: str
+    view: str
+    question_id: str
+    gold: tuple[str, ...] = Field(min_length=1)
+    changed: bool
+    before_spacing: str | None
+
+    def shown(self) -> dict[str, str]:
+        """All that a person may see."""
+        return {"task_id": self.id, "question": self.question, "passage": self.context}
+
+    def answer_text(self, span: Span) -> str:
+        """The text to score for a span, without the spaces that `spacing: tokenized` added."""
+        example = Example(self.question_id, self.question, self.context)
+        return Perturbed(example, self.question, self.context, before_spacing=self.before_spacing).answer_text(span)
+
+
+class Kit(BaseModel):
+    """The tasks with their answers, and how they were drawn. Saved, it is the answer key."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format_version: int = FORMAT_VERSION
+    study: str
+    source: str
+    seed: int
+    keep_answer: bool
+    spacing: str
+    views: tuple[str, ...]
+    tasks: tuple[Task, ...] = Field(min_length=1)
+
+
+def draw_kit(examples: Sequence[Example], source: str, config: Config, per_perturbation: int, seed: int) -> Kit:
+    """Draw `per_perturbation` questions for each of the config's perturbations, no question twice."""
+    for name, value, least in (("tasks per perturbation", per_perturbation, 1), ("seed", seed, 0)):
+        if type(value) is not int or value < least:
+            raise PerturbQAError(f"The {name} should be a whole number from {least} up, not {value!r}")
+    views = [View(name, config.keep_answer, config.spacing) for name in config.perturbations]
+    rng = Random(f"human/{seed}")
+    candidates = _candidates(examples, rng)
+    needed = per_perturbation * len(views)
+    if len(candidates) < needed:
+        raise PerturbQAError(
+            f"{source}: {len(views)} perturbations of {per_perturbation} tasks need {needed} different questions, "
+            f"but it has {len(candidates)}, enough for {len(candidates) // len(views)} per perturbation"
+        )
+    pairs = list(zip(candidates[:needed], views * per_perturbation, strict=True))
+    rng.shuffle(pairs)  # so that a task's place says nothing about its perturbation
+    unnamed = [_unnamed_task(example, view, seed) for example, view in pairs]
+    study = digest([task.model_dump() for task in unnamed])
+    tasks = (task.model_copy(update={"id": f"task_{study}_{n:04}"}) for n, task in enumerate(unnamed, start=1))
+    return Kit(
+        study=study,
+        source=source,
+        seed=seed,
+        keep_answer=config.keep_answer,
+        spacing=config.spacing,
+        views=config.perturbations,
+        tasks=tuple(tasks),
+    )
+
+
+def _candidates(examples: Sequence[Example], rng: Random) -> list[Example]:
+    """Different questions in random order, those with a new passage first: a passage read before is a hint."""
+    shuffled = sorted(examples, key=lambda example: example.id)
+    rng.shuffle(shuffled)
+    asked: set[tuple[str, str]] = set()
+    passages: set[str] = set()
+    new: list[Example] = []
+    reused: list[Example] = []
+    for example in shuffled:
+        # SQuAD repeats some questions under a second id, and adversarial variants all repeat theirs.
+        wording = " ".join(example.question.casefold().split())
+        identities = {(wording, example.context), (wording, group_of(example.id))}
+        if asked.isdisjoint(identities):
+            (reused if example.context in passages else new).append(example)
+            passages.add(example.context)
+        asked |= identities
+    return new + reused
+
+
+def _unnamed_task(example: Example, view: View, seed: int) -> Task:
+    perturbed, changed = view.show(example, seed)
+    return Task(
+        id="",
+        question=perturbed.question,
+        context=perturbed.context,
+        view=view.name,
+        question_id=example.id,
+        gold=example.answers,
+        changed=changed,
+        before_spacing=perturbed.before_spacing,
+    )

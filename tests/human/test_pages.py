@@ -1,0 +1,210 @@
+"""The three pages in real Chromium. Every answer here is scripted."""
+
+# ruff: noqa: F811 (pytest finds the imported fixtures by their names)
+
+import csv
+import json
+import re
+from random import Random
+
+import pytest
+from browser import browser, page  # noqa: F401
+from support import cli, example
+
+from perturbqa import load_config
+from perturbqa.human.folder import BATCH, PAGE, TEMPLATE
+from perturbqa.human.pages import ASSETS, try_it_markup
+from perturbqa.human.tasks import draw_kit
+from perturbqa.metrics import f1
+
+
+def word(page, text):
+    return page.locator(".pq-word").get_by_text(text, exact=True).first
+
+
+def press(page, label):
+    page.get_by_role("button", name=label, exact=True).click()
+
+
+def keys(page, *names):
+    for name in names:
+        page.keyboard.press(name)
+
+
+def marked(page):
+    return "".join(page.locator(".pq-chosen").all_text_contents())
+
+
+def start(page, name):
+    page.get_by_label("Your name").fill(name)
+    keys(page, "Enter")
+
+
+def save(page, path):
+    with page.expect_download() as download:
+        press(page, "Save answers")
+    download.value.save_as(path)
+    with path.open(encoding="utf-8-sig", newline="") as file:
+        return list(csv.DictReader(file))
+
+
+def scores(folder, *paths):
+    result = cli("human", "score", folder, *paths, "--json")
+    assert "not that of their span" not in result.stderr
+    return {view: (score["f1"], score["n"]) for view, score in json.loads(result.stdout).items()}
+
+
+def test_select_reload_save_score(page, kit, folder, tmp_path):
+    page.goto((folder / PAGE).as_uri())
+    start(page, "Zoë")
+    word(page, "black").hover()
+    page.mouse.down()
+    word(page, "sat").hover()
+    page.mouse.up()
+    assert marked(page) == "black cat sat"
+    press(page, "Next")
+    keys(page, "ArrowRight", "Enter")
+    press(page, "Next")
+    word(page, "Müller").tap()
+    word(page, "Zoë").tap()
+
+    page.reload()
+    assert marked(page) == "Zoë  Müller"
+    assert page.locator("#progress").inner_text() == "Zoë: 3 of 4 answered."
+    press(page, "Next unanswered")
+    assert page.locator(".pq-passage").text_content() == kit.tasks[3].context
+    assert page.locator(".pq-question").text_content() == kit.tasks[3].question
+    assert page.locator("img, b").count() == 0
+    press(page, "There is no answer")
+
+    rows = save(page, tmp_path / "a.csv")
+    assert [row["span"] for row in rows] == ["chars[4:17]", "chars[6:9]", "chars[8:19]", "no_answer"]
+    assert scores(folder, tmp_path / "a.csv") == {
+        "del_func": (pytest.approx(90), 2),
+        "del_que": (100, 1),
+        "shuf_word": (0, 1),
+        "shuf_sent": (None, 0),
+    }
+
+
+def test_every_way_to_mark_on_a_narrow_screen(page, folder):
+    page.set_viewport_size({"width": 240, "height": 700})
+    page.goto((folder / PAGE).as_uri())
+    start(page, "a")
+    keys(page, "ArrowRight", "Enter", "ArrowRight", "ArrowRight", " ")
+    assert marked(page) == "black cat sat"
+    keys(page, "End", "ArrowLeft", "Shift+ArrowLeft")
+    assert marked(page) == "red mat"
+    keys(page, "Escape")
+    assert marked(page) == "" and page.locator("#save").is_disabled()
+    keys(page, "Home", "ArrowDown")
+    assert page.locator(".pq-cursor").bounding_box()["y"] > word(page, "The").bounding_box()["y"]
+    keys(page, "ArrowUp", "Enter", "Enter")
+    assert marked(page) == "The"
+    for text, expected in [("cat", "cat"), ("on", "cat sat on"), ("red", "red")]:
+        word(page, text).click()
+        assert marked(page) == expected
+    word(page, "black").dblclick()
+    assert marked(page) == "black"
+    assert page.evaluate("document.documentElement.scrollWidth") <= 240
+
+
+def test_a_number_is_one_word_and_a_range_is_two(page, kit):
+    page.set_content(try_it_markup([kit.tasks[0].model_copy(update={"context": "Won 24–10, for $1,250.5."})]))
+    assert page.locator(".pq-word").all_text_contents() == ["Won", "24", "–", "10", ",", "for", "$", "1,250.5", "."]
+
+
+def test_two_volunteers_on_one_computer_stay_apart(page, folder, tmp_path):
+    page.goto((folder / PAGE).as_uri())
+    start(page, "=Ann")
+    page.get_by_label("Task", exact=True).fill("3")
+    keys(page, "Enter")
+    word(page, "=").click()
+    word(page, "北").click()
+    press(page, "Change person")
+    start(page, "007")
+    word(page, "cat").click()
+    assert [(row["person"], row["text"]) for row in save(page, tmp_path / "b.csv")] == [("volunteer_007", "cat")]
+
+    later = page.context.new_page()
+    later.goto(page.url)
+    start(later, "=ann")
+    assert later.get_by_label("Task", exact=True).input_value() == "4"
+    (row,) = save(later, tmp_path / "a.csv")
+    assert (row["person"], row["text"]) == ("volunteer_%3Dann", "'=1+1 in 北")
+
+
+def test_without_storage_the_page_warns_and_still_saves(page, folder, tmp_path):
+    page.add_init_script("Object.defineProperty(window, 'localStorage', {get() { throw new Error('denied'); }})")
+    page.goto((folder / PAGE).as_uri())
+    assert "Save them to a file" in page.get_by_role("alert").inner_text()
+    start(page, "a")
+    word(page, "cat").click()
+    press(page, "Next")
+    leaving_is_free = "dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+    assert not page.evaluate(leaving_is_free)
+    assert [row["text"] for row in save(page, tmp_path / "a.csv")] == ["cat"]
+    assert page.evaluate(leaving_is_free)
+
+
+def test_the_turk_template_in_a_stand_in_for_turk(page, kit, folder, tmp_path):
+    page.route("https://**", lambda route: route.fulfill(body="", content_type="text/javascript"))
+    with (folder / BATCH).open(encoding="ascii", newline="") as file:
+        rows = list(csv.DictReader(file))
+    results = [["WorkerId", "Input.task_id", "Answer.span", "Answer.text"]]
+    for task, row, words in zip(kit.tasks[2:], rows[2:], [["😀", "Zoë"], ["end"]], strict=True):
+        filled = (folder / TEMPLATE).read_text(encoding="ascii")
+        for name, cell in reversed(row.items()):  # so that a variable inside the passage would be filled too
+            filled = filled.replace(f"${{{name}}}", cell)
+        submit = "window.sent = [...new FormData(this).values()]; return false"
+        (tmp_path / "hit.html").write_text(f'<form onsubmit="{submit}">{filled}<button>Submit</button></form>')
+        page.goto((tmp_path / "hit.html").as_uri())
+        assert page.locator(".pq-passage").text_content() == task.context
+        assert page.locator(".pq-question").text_content() == task.question
+        press(page, "Submit")
+        assert page.evaluate("window.sent") is None and page.get_by_role("alert").is_visible()
+        for text in words:
+            word(page, text).click()
+        press(page, "Submit")
+        results.append(["A1", row["task_id"], *page.evaluate("window.sent")])
+    assert results[1][2:] == ["chars[0:11]", "? ? met Zoë"]
+    (tmp_path / "results.csv").write_text("\n".join(map(",".join, results)), encoding="utf-8")
+    result = scores(folder, tmp_path / "results.csv")
+    assert (result["del_que"], result["shuf_word"]) == ((pytest.approx(100 / 3), 1), (100, 1))
+
+
+def test_the_reader_sees_their_own_score(page, kit):
+    page.set_content(try_it_markup(kit.tasks))
+    assert page.locator(".pq-score").is_disabled()
+    word(page, "cat").click()
+    press(page, "Next")
+    press(page, "There is no answer")
+    assert not re.search("del_func|Accepted", page.inner_text("body"))
+    press(page, "Show my score")
+    assert page.inner_text(".pq-total") == "Your F1 is 33.3, on 2 of 4 tasks."
+    assert page.locator("li").all_inner_texts() == [
+        "del_func: F1 66.7. You chose “cat”. Accepted: “black cat”.",
+        "del_func: F1 0.0. You chose no answer. Accepted: “007”.",
+    ]
+
+
+def test_added_spaces_cost_the_reader_nothing(page):
+    config = load_config("paper", perturbations="del_que", spacing="tokenized")
+    page.set_content(try_it_markup(draw_kit([example("😀, use rock/pop.", "rock/pop")], "test", config, 1, 0).tasks))
+    word(page, "rock").click()
+    word(page, "pop").click()
+    assert marked(page) == "rock / pop"
+    press(page, "Show my score")
+    assert page.inner_text(".pq-total") == "Your F1 is 100.0, on 1 of 1 tasks."
+
+
+def test_the_browsers_f1_is_the_librarys(page):
+    pieces = ["a", "An", "THE", "cat", "cat ", "é", "e\u0301", "İ", "ΟΣ", "ß", "²", "7", "😀", "北", "–", "’", *"     "]
+    pieces += ["\n", "\xa0", "\x1c", "\x85", "\ufeff", "\u200b", *"!/:@[\\]^_`{~.-"]
+    rng = Random(0)
+    texts = ["".join(rng.choices(pieces, k=rng.randrange(10))) for _ in range(3000)]
+    cases = [(one + other, [other, f"{one} {rng.choice(texts)}"]) for one, other in zip(texts, texts[1:], strict=False)]
+    expected = [f1(prediction, answers) for prediction, answers in cases]
+    assert len(set(expected)) > 10
+    page.add_script_tag(path=ASSETS / "f1.js")
+    assert page.evaluate("cases => JSON.parse(cases).map((each) => f1(...each))", json.dumps(cases)) == expected

@@ -1,0 +1,108 @@
+import json
+
+import pytest
+from support import cli, example, write
+
+from perturbqa import Example, load_config
+from perturbqa.human.answers import Answer
+from perturbqa.human.model_answers import answers_in_file
+from perturbqa.human.scoring import score_answers
+from perturbqa.human.tasks import draw_kit
+from perturbqa.metrics import f1
+
+# F1 on task 1: 1, 2/3 and 0, so 5/9. On task 2: 1. Task 3 has three empty answers, and task 4 none.
+SCRIPT = [
+    *[(1, "a", "The black cat"), (1, "b", "cat"), (1, "c", None), (2, "a", "007")],
+    *[(3, person, None) for person in "abc"],
+]
+
+
+def scores(folder, *arguments):
+    result = cli("human", "score", folder, *arguments, "--json")
+    assert result.exit_code == 0, result.stderr
+    return json.loads(result.stdout)
+
+
+def test_scores_by_hand(kit, folder, scripted, tmp_path):
+    predictions = write(
+        tmp_path / "p.json", dict(zip([t.id for t in kit.tasks], ["cat", "won", "Zoë", ""], strict=True))
+    )
+    result = scores(folder, scripted(*SCRIPT), "--predictions", predictions)
+    assert list(result) == list(kit.views)
+    expected = {
+        "f1": 100 * (5 / 9 + 1) / 2,
+        "f1_interval": [100 * 5 / 9, 100],  # a quarter of all resamples hold one task twice
+        "n": 2,
+        "exported": 2,
+        "answers": 4,
+        "people": 3,
+        "empty": 100 * (1 / 3 + 0) / 2,
+        "pair_f1": 100 * (2 / 3 + 0 + 0) / 3,
+        "n_with_two": 1,
+        "three_agree": 0,
+        "n_with_three": 1,
+        "model_f1": 100 * (2 / 3 + 0) / 2,
+        "model_f1_interval": [0, 100 * 2 / 3],
+        "model_lead": 100 * (1 / 9 - 1) / 2,
+        "model_lead_interval": [-100, 100 / 9],
+    }
+    assert result["del_func"] == {name: pytest.approx(value) for name, value in expected.items()}
+    all_empty = {"f1": 0, "f1_interval": None, "empty": 100, "pair_f1": 100, "three_agree": 100}
+    assert all_empty.items() <= result["del_que"].items()
+    assert {"f1": None, "n": 0, "exported": 1, "model_f1": None}.items() <= result["shuf_word"].items()
+
+
+def test_with_four_people_agreement_is_over_every_three_of_them(folder, scripted):
+    path = scripted((1, "a", "black cat"), (1, "b", "The black cat"), (1, "c", "black cat"), (1, "d", "mat"))
+    result = scores(folder, path)["del_func"]
+    assert (result["three_agree"], result["pair_f1"]) == (25, 50)
+
+
+def test_a_span_without_words_does_not_agree_with_no_answer(folder, scripted):
+    result = scores(folder, scripted((1, "a", "The"), (1, "b", None)))["del_func"]
+    assert (result["pair_f1"], result["empty"]) == (0, 50)
+
+
+def test_the_table_goes_to_standard_output_and_notes_to_standard_error(folder, scripted):
+    result = cli("human", "score", folder, scripted(*SCRIPT))
+    assert "77.8 [55.6, 100.0]" in result.stdout and "model" not in result.stdout
+    assert result.stderr == "Note: tasks that nobody answered, left out: 1 of 4\n"
+
+
+def test_added_spaces_cost_neither_people_nor_models(tmp_path):
+    config = load_config("paper", perturbations="del_que", spacing="tokenized")
+    kit = draw_kit([example("Use rock/pop here.", "rock/pop")], "test", config, 1, 0)
+    (task,) = kit.tasks
+    assert task.context[4:14] == "rock / pop"
+    predictions = answers_in_file(write(tmp_path / "p.json", {task.id: "rock / pop"}), kit.tasks)
+    result = score_answers(kit, [Answer(task, "a", (4, 14))], predictions)["del_que"]
+    assert (result.f1, result.model_f1) == (100, 100)
+
+
+def test_a_model_is_scored_on_the_answered_tasks(kit, folder, scripted, tiny_model, load_reader):
+    from perturbqa import predict
+
+    task = kit.tasks[0]
+    (prediction,) = predict(load_reader(), [Example(task.id, task.question, task.context)])
+    # A random model would score 0 whatever was done with its answer, so make that answer most of the gold.
+    text = task.context[slice(*prediction.span)]
+    key = json.loads((folder / "answer_key.json").read_bytes())
+    key["tasks"][0]["gold"] = [f"{text} more"]
+    write(folder / "answer_key.json", key)
+    result = scores(folder, scripted((1, "a", None)), "--model", tiny_model("roberta"), "--set", "precision=fp32")
+    assert 0 < result["del_func"]["model_f1"] == pytest.approx(100 * f1(text, [f"{text} more"]))
+
+
+def test_mistaken_commands_get_one_line(folder, scripted, tmp_path):
+    answers, by_question = scripted(*SCRIPT), write(tmp_path / "p.json", {"q1": "cat"})
+    for arguments, message in [
+        ([folder, answers, "--predictions", by_question], "p.json: no prediction for 3 of the 3 answered tasks"),
+        ([folder, answers, "--predictions", by_question, "--model", "m"], "not both"),
+        ([folder, answers, "--set", "keep_answer=false"], "fixed by the export"),
+        ([tmp_path, answers], "no answer_key.json there"),
+        ([folder, tmp_path / "gone.csv"], "gone.csv: No such file"),
+        ([folder, folder / "turk_batch.csv"], "turk_batch.csv: no line names the columns"),
+    ]:
+        result = cli("human", "score", *arguments)
+        assert (result.exit_code, result.stdout) == (1, "")
+        assert message in result.stderr.splitlines()[-1]
