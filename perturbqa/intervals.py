@@ -30,14 +30,21 @@ def bootstrap(statistic: Callable[..., float], *arrays: Array, draws: int = 2000
     for _ in range(draws):
         cells = np.ix_(rng.integers(seeds, size=seeds), rng.integers(questions, size=questions))
         resampled.append(statistic(*(array[cells] for array in arrays)))
-    low, high = np.nanpercentile(resampled, [2.5, 97.5])
-    return Interval(float(statistic(*arrays)), float(low), float(high))
+    value = float(statistic(*arrays))
+    low, high = (value, value) if np.isnan(resampled).all() else np.nanpercentile(resampled, [2.5, 97.5])
+    return Interval(value, float(low), float(high))
+
+
+def mean(values: Array) -> float:
+    """The mean of the values that are there; NaN stands for one that is not."""
+    present = values[~np.isnan(values)]
+    return float(present.mean()) if present.size else np.nan
 
 
 def mean_interval(values: Array) -> Interval:
-    return bootstrap(np.mean, values)
+    return bootstrap(mean, values)
 
 
 def difference_interval(treated: Array, control: Array) -> Interval:
     """The mean of `treated` minus the mean of `control`, on the same questions and seeds."""
-    return bootstrap(lambda one, other: float(one.mean() - other.mean()), treated, control)
+    return bootstrap(lambda one, other: mean(one) - mean(other), treated, control)

@@ -44,7 +44,9 @@ def _parameter_names(history: Sequence[str]) -> list[str]:
     """What the latest parameter cells assign. papermill itself only warns about a name that it does not know."""
     latest = {title: cell for cell in history for title in _PARAMETER_CELLS if cell.startswith(title)}
     if not latest:
-        raise PerturbQAError(f"Run the notebook's first cell, which begins with {_PARAMETER_CELLS[0]!r}, before this one")
+        raise PerturbQAError(
+            f"Run the notebook's first cell, which begins with {_PARAMETER_CELLS[0]!r}, before this one"
+        )
     assignments = [node for cell in latest.values() for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
     return [ast.unparse(target) for assignment in assignments for target in assignment.targets]
 

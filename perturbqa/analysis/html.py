@@ -37,4 +37,6 @@ def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
     flat = frame.rename_axis(columns=None).reset_index()
     body = flat.to_html(index=False, escape=True, border=0, na_rep="–", justify="right")
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
-    return Html(f'<p class="title"><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{body}</div>{footer}')
+    return Html(
+        f'<p class="title"><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{body}</div>{footer}'
+    )

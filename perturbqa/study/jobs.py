@@ -111,6 +111,11 @@ def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
     return [Job(run, tests) for run in runs]
 
 
+def all_search_jobs(config: Config) -> list[Job]:
+    searches = product(config.models, searched_perturbations(config))
+    return [job for model, name in searches for job in search_jobs(config, model, name)]
+
+
 def spacing_jobs(config: Config) -> list[Job]:
     """`none`, and `shuf_sent` under both spacings, on text with and without spaces around its marks."""
     if not config.spacing_data or "shuf_sent" not in config.conditions:
@@ -138,13 +143,8 @@ def cue_tests(config: Config) -> list[tuple[str, Test]]:
 
 def all_jobs(config: Config) -> list[Job]:
     """The whole study, one job per run. The search comes first, because the grid uses its winners."""
-    search = [
-        job
-        for model, name in product(config.models, searched_perturbations(config))
-        for job in search_jobs(config, model, name)
-    ]
     merged: dict[Run, Job] = {}
-    for job in (*search, *(full_job(config, run) for run in grid_runs(config)), *spacing_jobs(config)):
+    for job in (*all_search_jobs(config), *(full_job(config, r) for r in grid_runs(config)), *spacing_jobs(config)):
         earlier = merged.get(job.run, job)
         tests = tuple(dict.fromkeys(earlier.tests + job.tests))
         merged[job.run] = Job(job.run, tests, earlier.distributions or job.distributions)

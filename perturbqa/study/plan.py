@@ -31,7 +31,7 @@ class Entry:
     seconds_left: float | None
 
 
-def make_plan(study: Study, estimate: bool) -> list[Entry]:
+def make_plan(study: Study, estimate: bool = True) -> list[Entry]:
     clocks = cache(lambda model: _Clock(study, model))
     entries = []
     paid: set[str] = set()  # records that an earlier run of the list will make

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import pandas as pd
 
 from perturbqa.config import PUBLISHED, load_config, published_folder
+from perturbqa.data.example import group_of
 from perturbqa.data.sources import data_folder
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.metrics import worst_variants
@@ -57,6 +58,11 @@ class Study:
             raise PerturbQAError(f"The seed should be a whole number from 0 up, not {seed!r}")
         return Run(model or self.config.models[0], condition, self.config.seeds[0] if seed is None else seed)
 
+    def default_run(self, seed: int | None = None) -> Run:
+        """The run to show when none is named: `all`, or else the last condition that is trained."""
+        trained = [name for name in self.config.conditions if name != UNTRAINED] or [UNTRAINED]
+        return self.run("all" if "all" in trained else trained[-1], seed)
+
     def complete(self, jobs: Sequence[Job]) -> None:
         """Make whatever records the jobs lack, the lambda search's included."""
         # More than one round only if lost weights came out different, which outdates their earlier results.
@@ -77,16 +83,22 @@ class Study:
             write_manifest(self.store.folder, self._manifest())
 
     def results(self, jobs: Sequence[Job]) -> pd.DataFrame:
-        """One row per run, test and question. `counted` marks each adversarial group's worst variant."""
+        """One row per run, test and question.
+
+        On adversarial sets `unit` is the question's group and `counted` marks the group's worst variant.
+        Elsewhere `unit` is the id, and every row is counted.
+        """
         self.complete(jobs)
         frames = []
         for job in jobs:
             for test in job.tests:
                 rows = _present(self.ledger.evaluation(self.key(job.run), test)).rows
-                counted = worst_variants(rows.id, rows.f1) if test.part == "groups" else range(len(rows.id))
-                frame = pd.DataFrame(dict(rows)).astype({"effect": float})
-                labels = vars(job.run) | {"data": test.data, "view": test.view.name}
-                frames.append(frame.assign(**labels, counted=frame.index.isin(counted)).astype({"weight": float}))
+                frame = pd.DataFrame(dict(rows)).assign(**vars(job.run), data=test.data, view=test.view.name)
+                frame = frame.astype({"effect": float, "weight": float}).assign(unit=frame["id"], counted=True)
+                if test.part == "groups":
+                    frame["unit"] = frame["id"].map(group_of)
+                    frame["counted"] = frame.index.isin(worst_variants(rows.id, rows.f1))
+                frames.append(frame)
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def training(self, run: Run) -> TrainingRecord:

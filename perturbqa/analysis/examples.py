@@ -1,0 +1,56 @@
+"""Tables 1 and 2: an example in every view, and how much each perturbation changes."""
+
+from collections.abc import Sequence
+from html import escape
+
+import pandas as pd
+
+from perturbqa.analysis.html import Html, join, paragraph, table
+from perturbqa.config import Config
+from perturbqa.data.example import Example
+from perturbqa.data.readers import nearest_match
+from perturbqa.errors import PerturbQAError
+from perturbqa.perturbations.text import is_mark, tokens
+from perturbqa.perturbations.view import CLEAN
+from perturbqa.study.jobs import view_of
+
+
+def typed_example(question: object, context: object, answer: object) -> Example:
+    """An example from a notebook's parameters, which papermill may have turned into numbers."""
+    question, context, answer = str(question), str(context), str(answer)
+    span = nearest_match(context, answer, 0) if answer else None
+    if answer and not span:
+        raise PerturbQAError(f"The answer {answer!r} does not occur in the context")
+    return Example("typed", question, context, (answer,) if span else (), (span,) if span else ())
+
+
+def show_views(config: Config, example: Example, seed: int = 0) -> Html:
+    names = (CLEAN, *config.perturbations)
+    return join(_shown(name, view_of(config, name)(example, seed).example) for name in names)
+
+
+def change_table(config: Config, examples: Sequence[Example], title: str, seed: int = 0) -> Html:
+    rows = {}
+    for name in config.perturbations:
+        results = [view_of(config, name).show(example, seed) for example in examples]
+        shares = {
+            "examples changed": sum(changed for _, changed in results) / len(examples),
+            "question words kept": _words([p.question for p, _ in results]) / _words([e.question for e in examples]),
+            "context words kept": _words([p.context for p, _ in results]) / _words([e.context for e in examples]),
+            "answers intact": sum(bool(p.example.spans) for p, _ in results) / len(examples),
+        }
+        rows[name] = {label: f"{share:.0%}" for label, share in shares.items()}
+    return table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("perturbation"), title)
+
+
+def _shown(name: str, example: Example) -> Html:
+    start, end = example.spans[0] if example.spans else (0, 0)
+    before, answer, after = (
+        escape(part) for part in (example.context[:start], example.context[start:end], example.context[end:])
+    )
+    passage = f"<blockquote>{before}{f'<mark>{answer}</mark>' if answer else ''}{after}</blockquote>"
+    return paragraph(example.question or "(no question)", f"{name}:") + Html(passage)
+
+
+def _words(texts: Sequence[str]) -> int:
+    return sum(not is_mark(text[slice(*span)]) for text in texts for span in tokens(text))

@@ -1,0 +1,58 @@
+"""Section 3.3: what each lambda does to clean and to perturbed questions."""
+
+from itertools import product
+from pathlib import Path
+
+import pandas as pd
+from IPython.display import display
+
+from perturbqa.analysis.grid import with_interval
+from perturbqa.analysis.html import Html, paragraph, table
+from perturbqa.analysis.origin import data_note
+from perturbqa.analysis.plots import legend_below, new_axes
+from perturbqa.intervals import Interval
+from perturbqa.study.jobs import search_jobs, searched_perturbations
+from perturbqa.study.study import Study
+
+
+def show_searches(study: Study) -> None:
+    names = searched_perturbations(study.config)
+    if not names:
+        display(
+            paragraph("This study searches for no lambda. List perturbations in the setting 'search' to start one.")
+        )
+    for model, name in product(study.config.models, names):
+        search, title = study.search(model, name), f"{Path(model).name}, {name}"
+        note = data_note(study, search_jobs(study.config, model, name))
+        display(_table(search, name, title, f"Rule: {study.config.search_rule}. One seed. {note}"))
+        for metric, label in (("entropy", "entropy in nats"), ("f1", "F1")):
+            _plot(search, metric, name, title, label)
+
+
+def _table(search: pd.DataFrame, name: str, title: str, note: str) -> Html:
+    changes = search[["f1_change_value", "f1_change_low", "f1_change_high"]].itertuples(index=False)
+    cells = pd.DataFrame(
+        {
+            "clean entropy": search["clean_entropy"].map("{:.2f}".format),
+            f"{name} entropy": search["perturbed_entropy"].map("{:.2f}".format),
+            "clean F1": search["clean_f1"].map("{:.1f}".format),
+            "change [95%]": [with_interval(Interval(*change), "+.1f") for change in changes],
+            f"{name} F1": search["perturbed_f1"].map("{:.1f}".format),
+            "chosen": search["chosen"].map({True: "yes", False: ""}),
+        }
+    )
+    cells.loc[0.0, "change [95%]"] = ""
+    return table(cells.rename(index=_tick), f"This run, {title}", note)
+
+
+def _plot(search: pd.DataFrame, metric: str, name: str, title: str, label: str) -> None:
+    axes = new_axes(title, "lambda", label, height=2.6)
+    ticks = [_tick(weight) for weight in search.index]
+    axes.plot(ticks, search[f"clean_{metric}"], "o-", label="clean")
+    axes.plot(ticks, search[f"perturbed_{metric}"], "s--", label=name)
+    axes.set_ylim(0, 100 if metric == "f1" else None)
+    legend_below(axes)
+
+
+def _tick(weight: float) -> str:
+    return f"{weight:g}" if weight else "0 (none)"

@@ -1,0 +1,80 @@
+"""One training run: its curves, its counts, and its distributions over a passage."""
+
+from collections.abc import Mapping
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from perturbqa.analysis.html import Html, join, paragraph, table
+from perturbqa.analysis.origin import unofficial_note
+from perturbqa.analysis.plots import legend_below, new_axes
+from perturbqa.study.jobs import UNTRAINED, Run
+from perturbqa.study.records import Distribution
+from perturbqa.study.study import Study
+
+_POINTS = 200  # longer runs are averaged over blocks of steps
+_START, _END = "1,115,178", "222,143,5"  # the colour-blind palette's blue and orange
+
+
+def plot_curves(study: Study, run: Run) -> None:
+    if run.condition == UNTRAINED:
+        return
+    record = study.training(run)
+    curves = pd.DataFrame(record.curves, dtype=float).assign(step=lambda frame: frame.index + 1)
+    block = -(-len(curves) // _POINTS)
+    curves = curves.groupby(curves.index // block).mean()
+    x = "step" if block == 1 else f"step (means of {block})"
+    axes = new_axes("Cross-entropy on clean inputs", x, "nats")
+    axes.plot(curves["step"], curves["cross_entropy"], color="black")
+    axes.set_ylim(bottom=0)
+    if terms := [name for name in curves if name.startswith("entropy/")]:
+        axes = new_axes("Entropy on perturbed inputs", x, "nats")
+        for index, term in enumerate(terms):
+            style = ["-", "--", "-.", ":"][index % 4]
+            axes.plot(curves["step"], curves[term], style, label=term.removeprefix("entropy/"))
+        if record.settings["entropy_over"] == "padded":
+            axes.axhline(2 * np.log(record.settings["max_length"]), color="grey", linewidth=0.8, label="ceiling")
+        axes.set_ylim(bottom=0)
+        legend_below(axes)
+
+
+def run_table(study: Study, run: Run) -> Html:
+    if run.condition == UNTRAINED:
+        return paragraph("This model is evaluated as it is, so there are no curves.")
+    record = study.training(run)
+    made, counts = record.provenance, record.counts
+    left_out = {name.partition("/")[2]: count for name, count in counts.items() if name.startswith("unchanged/")}
+    facts = {
+        "lambdas": _listed(record.settings["lambdas"]),
+        "learning rate": f"{record.settings['learning_rate']:g}, falling to 0",
+        "tokens read": f"{counts['tokens']:,}",
+        "examples that a perturbation could not change": _listed(left_out),
+        "answers that fitted no window": f"{counts['answers_in_no_window']:,}",
+        "time": f"{made.seconds:,.0f} s on {made.hardware}",
+        "commit": (made.commit or "unknown")[:12]
+        + (" with changes" if (made.commit or "").endswith("+changes") else ""),
+    }
+    return table(pd.Series(facts).rename_axis("").to_frame(" "), f"This run: {run}", unofficial_note([record.data]))
+
+
+def picture_distributions(distributions: list[Distribution]) -> Html:
+    """The first recorded question in each view, every token shaded by its probability."""
+    return join(_picture(d) for d in distributions if d.id == distributions[0].id)
+
+
+def _picture(distribution: Distribution) -> Html:
+    chips = []
+    for token, start, end in zip(distribution.tokens, distribution.start, distribution.end, strict=True):
+        # The square root keeps a nearly uniform distribution visible.
+        shade = f"linear-gradient(rgba({_START},{0.7 * start**0.5:.2f}) 50%,rgba({_END},{0.9 * end**0.5:.2f}) 50%)"
+        tip = f"start {start:.3f}, end {end:.3f}"
+        chips.append(f'<span title="{tip}" style="background:{shade};padding:2px">{escape(token)}</span>')
+    in_context = (sum(distribution.start) + sum(distribution.end)) / 2
+    facts = f"entropy {distribution.entropy:.2f}, {in_context:.0%} of the probability on the context."
+    heading = paragraph(f"{facts} Question: {distribution.question or '(none)'}", f"{distribution.view}:")
+    return heading + Html(f'<p style="line-height:1.9">{" ".join(chips)}</p>')
+
+
+def _listed(values: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {value:g}" for name, value in values.items()) or "none"

@@ -1,0 +1,123 @@
+"""Is being unsure useful? Detecting perturbed inputs, and answering only when confident."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+import pandas as pd
+from IPython.display import display
+
+from perturbqa.analysis.grid import Grid
+from perturbqa.analysis.plots import legend_below, new_axes
+from perturbqa.analysis.tables import show_intervals
+from perturbqa.errors import PerturbQAError
+from perturbqa.intervals import Array, Interval, bootstrap
+from perturbqa.perturbations.view import CLEAN
+
+_DRAWS = 1000  # each one sorts every seed's questions
+
+Statistic = Callable[[Array, Array], float]
+Arrays = Callable[[str, str], tuple[Array, Array]]
+
+
+def auroc(clean: Array, perturbed: Array) -> float:
+    """The chance that a clean input gets more confidence than a perturbed one. A tie counts half."""
+    ordered = np.sort(perturbed)
+    below = np.searchsorted(ordered, clean, "left") + np.searchsorted(ordered, clean, "right")
+    return float(below.mean() / (2 * len(perturbed)))
+
+
+def risk_coverage(confidence: Array, correct: Array) -> tuple[Array, Array]:
+    """For each threshold on confidence: the share of questions answered, and the share of those that are wrong."""
+    order = np.argsort(-confidence)
+    answered = np.arange(1, len(order) + 1)
+    thresholds = np.append(np.diff(confidence[order]) != 0, True)  # no threshold separates equal confidences
+    return (answered / len(order))[thresholds], (1 - np.cumsum(correct[order]) / answered)[thresholds]
+
+
+def coverage_at(confidence: Array, correct: Array, accuracy: float) -> float:
+    """The largest share of questions that can be answered with at least this accuracy."""
+    coverage, risk = risk_coverage(confidence, correct)
+    return float(coverage[1 - risk >= accuracy - 1e-9].max(initial=0))
+
+
+def show_detection(grid: Grid) -> None:
+    def confidences(condition: str, test: str) -> tuple[Array, Array]:
+        return grid.values("confidence", condition, CLEAN), grid.values("confidence", condition, test)
+
+    tests = [test for test in grid.tests if test != CLEAN]
+    intervals = _intervals(grid, auroc, confidences, tests)
+    seen = pd.DataFrame(
+        {test: [" *" * (name in (test, "all")) for name in intervals.index] for test in tests}, intervals.index
+    )
+    display(
+        grid.interval_table(
+            intervals, "AUROC, clean against perturbed", ".2f", "* marks a perturbation seen in training.", seen
+        )
+    )
+    _show_against_none(grid, auroc, confidences, tests, "AUROC", "+.2f")
+
+
+def by_domain(grid: Grid) -> Grid:
+    """The clean dev set, and all other domains pooled, since one threshold has to serve them all."""
+    rows = grid.rows
+    tests = np.where(rows["test"] == CLEAN, "in domain", "other domains")
+    return replace(grid, rows=rows.assign(test=tests, unit=rows["data"] + "/" + rows["unit"]))
+
+
+def plot_risk_coverage(grid: Grid, accuracy: float) -> None:
+    for test in grid.tests:
+        axes = new_axes(f"{test} ({grid.model})", "coverage, %", "wrong among the answered, %", height=3.3)
+        for index, condition in enumerate(grid.conditions):
+            curves = [risk_coverage(*seed) for seed in zip(*_outcomes(grid, condition, test), strict=True)]
+            points = np.linspace(0.05, 1, 96)
+            risk = np.mean([np.interp(points, *curve) for curve in curves], axis=0)
+            style = {"color": "black", "linewidth": 2} if condition == "none" else {"dashes": (index + 1, 1)}
+            axes.plot(100 * points, 100 * risk, label=condition, **style)
+        axes.axhline(100 * (1 - accuracy), color="grey", linewidth=0.8)
+        axes.set(xlim=(0, 100), ylim=(0, None))
+        legend_below(axes)
+
+
+def show_coverage(grid: Grid, accuracy: float) -> None:
+    def percent(confidence: Array, correct: Array) -> float:
+        return 100 * coverage_at(confidence, correct, accuracy)
+
+    outcomes = partial(_outcomes, grid)
+    title = f"% of questions answered at {accuracy:.0%} exact match"
+    display(grid.interval_table(_intervals(grid, percent, outcomes, grid.tests), title, ".0f"))
+    _show_against_none(grid, percent, outcomes, grid.tests, "coverage", "+.0f")
+
+
+def _outcomes(grid: Grid, condition: str, test: str) -> tuple[Array, Array]:
+    return grid.values("confidence", condition, test), grid.values("em", condition, test) / 100
+
+
+def _over_seeds(statistic: Statistic, first: Array, second: Array) -> float:
+    """Each seed is its own model with its own scale of confidence, so seeds are never pooled."""
+    return sum(map(statistic, first, second)) / len(first)
+
+
+def _intervals(grid: Grid, statistic: Statistic, arrays: Arrays, tests: list[str]) -> pd.DataFrame:
+    return grid.cells(
+        lambda *cell: bootstrap(partial(_over_seeds, statistic), *arrays(*cell), draws=_DRAWS), tests=tests
+    )
+
+
+def _show_against_none(
+    grid: Grid, statistic: Statistic, arrays: Arrays, tests: list[str], what: str, spec: str
+) -> None:
+    def gain(*both: Array) -> float:
+        return _over_seeds(statistic, *both[:2]) - _over_seeds(statistic, *both[2:])
+
+    def difference(condition: str, test: str) -> Interval:
+        return bootstrap(gain, *arrays(condition, test), *arrays("none", test), draws=_DRAWS)
+
+    if grid.treated:
+        show_intervals(grid, grid.cells(difference, grid.treated, tests), f"{what} minus that of none", spec)
+
+
+def require_accuracy(accuracy: float) -> None:
+    if not isinstance(accuracy, int | float) or not 0 < accuracy <= 1:
+        raise PerturbQAError(f"The accuracy should be a share above 0 and up to 1, such as 0.8, not {accuracy!r}")

@@ -1,0 +1,100 @@
+"""The paper's Tables 3 to 6: this run's, and the paper's own beside them."""
+
+import math
+
+import pandas as pd
+from IPython.display import display
+
+from perturbqa.analysis.grid import Grid, plus_minus
+from perturbqa.analysis.html import Html, join, paragraph, table
+from perturbqa.analysis.paper import MODELS, paper_table
+from perturbqa.analysis.plots import heat_map, interval_plot
+from perturbqa.data.sources import title_of
+from perturbqa.study.jobs import UNTRAINED, grid_runs, is_searched
+from perturbqa.study.study import Study
+
+PAPER_CEILING = 2 * math.log(384)
+_ABSTAINS = 0.05  # the mean probability of the first position above which entropy is misleading
+
+
+def papers_tables(number: int) -> Html:
+    parts = []
+    for model, name in MODELS.items():
+        means, deviations = paper_table(number, model), paper_table(number, model, "std")
+        cells = pd.DataFrame(
+            {
+                title_of(test): [
+                    plus_minus(*pair, 2 if number == 3 else 1)
+                    for pair in zip(means[test], deviations[test], strict=True)
+                ]
+                for test in means
+            },
+            index=means.index.rename("trained against"),
+        )
+        note = "The paper's numbers: mean ± standard deviation over 3 seeds."
+        parts.append(table(cells, f"The paper's Table {number}, {name}", note))
+    return join(parts)
+
+
+def entropy_table(grid: Grid) -> Html:
+    ceilings = grid.means("ceiling").iloc[0]
+    note = f"The ceiling is {ceilings.iloc[0]:.2f}."
+    if ceilings.round(2).nunique() > 1:
+        note = f"Mean ceilings: {', '.join(f'{test} {value:.2f}' for test, value in ceilings.items())}."
+    if not math.isclose(ceilings.min(), PAPER_CEILING, abs_tol=0.005):
+        note += f" The paper's is {PAPER_CEILING:.2f}, so the values do not compare with its Table 3."
+    if grid.means("first_position").max().max() > _ABSTAINS:
+        note += (
+            " This model at times abstains, as SQuAD 2.0 checkpoints do, by putting its probability on the first "
+            "position. That lowers entropy without being an answer, and the paper's models were not trained to do it."
+        )
+    return grid.summary("entropy", "entropy in nats", 2, note)
+
+
+def heat_maps(grids: list[Grid], metric: str) -> None:
+    """This run's heat map for each model, then the paper's two, each coloured from 0 to its ceiling."""
+    for grid in grids:
+        top = grid.means("ceiling").max().max() if metric == "entropy" else 100
+        heat_map(grid.means(metric), f"This run: {grid.model}", top)
+    number, top = (3, PAPER_CEILING) if metric == "entropy" else (4, 100)
+    for model, name in MODELS.items():
+        heat_map(paper_table(number, model), f"The paper: {name}", top)
+
+
+def show_summaries(grids: list[Grid], metric: str, title: str, setting: str) -> None:
+    """A table for each model, or the reason why there is none: the `setting` lists no data."""
+    display(*[grid.summary(metric, title) for grid in grids] or [paragraph(f"This study's {setting} is empty.")])
+
+
+def show_differences(grid: Grid, metric: str, what: str, spec: str = "+.1f", tests: tuple[str, ...] = ()) -> None:
+    """Each condition minus `none`, as a table and a plot."""
+    if grid.treated:
+        show_intervals(grid, grid.differences(metric, tests), f"{what} minus that of none", spec)
+    else:
+        display(paragraph("A comparison needs the condition none and at least one other."))
+
+
+def show_intervals(grid: Grid, intervals: pd.DataFrame, what: str, spec: str) -> None:
+    display(grid.interval_table(intervals, what, spec))
+    interval_plot(intervals, f"This run: {grid.model}", f"{what} (95% interval)")
+
+
+def unchanged_note(grid: Grid) -> Html:
+    rows = grid.rows[grid.rows["view"] != "clean"].drop_duplicates(["test", "id"])
+    counts = (~rows["changed"]).groupby(rows["test"], sort=False).sum()
+    listed = ", ".join(f"{test} {count}" for test, count in counts.items())
+    return paragraph(f"{listed}, of {rows['id'].nunique():,}. They stay in the means.", "Questions left unchanged:")
+
+
+def lambdas_table(study: Study) -> Html:
+    config, rows = study.config, {}
+    for run in grid_runs(config):
+        for name, weight in ({} if run.condition == UNTRAINED else study.lambdas(run)).items():
+            rows[run.model, name] = {
+                "lambda": f"{weight:g}",
+                "from": "the search" if is_searched(config, name) else "stated by us",
+            }
+    if not rows:
+        return paragraph("No condition of this study has an entropy term.")
+    frame = pd.DataFrame.from_dict(rows, orient="index").rename_axis(["model", "perturbation"])
+    return table(frame.droplevel("model") if len(config.models) == 1 else frame, "This run: the lambdas in use")

@@ -1,0 +1,80 @@
+"""The book's Sphinx extension: code and settings quoted from the package, the kernel, and Colab buttons."""
+
+import json
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from docutils import nodes
+from sphinx.application import Sphinx
+from sphinx.directives.code import LiteralInclude
+from sphinx.util.docutils import SphinxDirective
+
+from perturbqa.config import PRESET_FOLDER, Config, sources_folder
+from perturbqa.rendering import colab
+from perturbqa.rendering.kernel import use_own_kernel
+from perturbqa.study.provenance import git
+
+
+class Source(LiteralInclude):
+    """`{source} module:name` shows the code that runs, wherever the package is installed, without importing it."""
+
+    def run(self) -> list[nodes.Node]:
+        module, _, name = self.arguments[0].partition(":")
+        spec = find_spec(module)
+        if spec is None or spec.origin is None:
+            raise self.error(f"No module {module}")
+        self.arguments[0] = "/" + spec.origin  # to Sphinx, one leading slash means the book's own folder
+        self.options |= {"language": "python", "pyobject": name}
+        if "." in name:
+            self.options["dedent"] = 4
+        return super().run()
+
+
+class Settings(SphinxDirective):
+    """`{settings}` lists every setting with its default and its line of help."""
+
+    def run(self) -> list[nodes.Node]:
+        lines = []
+        for name, field in Config.model_fields.items():
+            default = "" if field.default_factory else f" = `{json.dumps(field.default)}`".replace('"', "")
+            lines += [f"`{name}`{default}", f": {field.description}", ""]
+        return self.parse_text_to_nodes("\n".join(lines))
+
+
+class Preset(SphinxDirective):
+    """`{preset} name` shows a preset's file."""
+
+    required_arguments = 1
+
+    def run(self) -> list[nodes.Node]:
+        text = (PRESET_FOLDER / f"{self.arguments[0]}.yaml").read_text(encoding="utf-8")
+        return [nodes.literal_block(text, text, language="yaml")]
+
+
+def _configure(app: Sphinx, config: Any) -> None:
+    use_own_kernel(Path(app.doctreedir) / "jupyter")
+    url = colab.repository_url(sources_folder())
+    config.html_theme_options |= {
+        "repository_url": url or "",
+        "use_repository_button": bool(url),
+        "repository_branch": colab.PAGES_BRANCH,
+        "path_to_docs": colab.FOLDER,
+        "launch_buttons": {"colab_url": "https://colab.research.google.com"} if url else {},
+    }
+
+
+def _add_colab_notebooks(app: Sphinx, error: Exception | None) -> None:
+    checkout = sources_folder()
+    if not error and (url := colab.repository_url(checkout)):
+        commit = git(checkout, "rev-parse", "HEAD") if (checkout / ".git").exists() else None
+        pinned = f"git+{url}@{commit}" if commit else f"git+{url}"  # the same code as this book
+        colab.write_colab_notebooks(Path(app.outdir) / colab.FOLDER / "notebooks", pinned)
+
+
+def setup(app: Sphinx) -> dict[str, bool]:
+    for name, directive in (("source", Source), ("settings", Settings), ("preset", Preset)):
+        app.add_directive(name, directive)
+    app.connect("config-inited", _configure)
+    app.connect("build-finished", _add_colab_notebooks)
+    return {"parallel_read_safe": True}
