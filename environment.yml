@@ -1,0 +1,9 @@
+# The environment that the Makefile builds, for conda users: conda env create -f environment.yml
+name: perturbqa
+channels: [conda-forge]
+dependencies:
+  - python=3.11
+  - pip
+  - pip:
+      - --constraint constraints.txt
+      - --editable .[dev]
