@@ -3,9 +3,9 @@
 It shares only the perturbations with the product, so it also serves the tests as an independent reference.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ class Baseline:
     tokenizer: Any
     config: Config
     padding: str = "max_length"  # or "longest"
-    autocast: AbstractContextManager[Any] = field(default_factory=nullcontext)
+    autocast: Callable[[], AbstractContextManager[Any]] = nullcontext
 
     def __post_init__(self) -> None:
         self.optimizer = torch.optim.AdamW(self.model.parameters(), self.config.learning_rate, weight_decay=0.0)
@@ -45,7 +45,7 @@ class Baseline:
         names = [name for name in self.tokenizer.model_input_names if name in encoded]
         if self.model.config.model_type == "distilbert":
             names = [name for name in names if name != "token_type_ids"]
-        with self.autocast:
+        with self.autocast():
             output = self.model(**{name: encoded[name].to(self.model.device) for name in names})
         return output.start_logits.float(), output.end_logits.float()
 

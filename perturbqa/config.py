@@ -1,6 +1,7 @@
 """Every setting of a study, in one flat, frozen, validated class."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -190,12 +191,17 @@ def _validated(**settings: Any) -> Config:
 def _lambdas_in(layer: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
     given = layer.get("lambdas", {})
     if isinstance(given, str):
-        try:
-            given = yaml.safe_load(given.replace(":", ": ").replace("=", ": "))
-        except yaml.YAMLError:
-            raise PerturbQAError(f"Setting 'lambdas' cannot be {given!r}: write {{del_func: 1, del_que: 5}}") from None
+        given = _parse_lambdas(given)
     lambdas = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
     return lambdas | {key.partition(".")[2]: value for key, value in layer.items() if key.startswith("lambdas.")}
+
+
+def _parse_lambdas(text: str) -> object:
+    """One number, or pairs such as `{del_func: 1, del_que: 5}` or `del_func=1,del_que=5`."""
+    pairs = [re.split("[:=]", part, maxsplit=1) for part in text.strip().strip("{}").split(",") if part.strip()]
+    if all(len(pair) == 2 for pair in pairs):
+        return {name.strip(" '\""): value.strip() for name, value in pairs}
+    return text
 
 
 def _preset_settings(preset: str) -> dict[str, Any]:
@@ -206,7 +212,8 @@ def _preset_settings(preset: str) -> dict[str, Any]:
 
 def _read_yaml(path: Path) -> dict[str, Any]:
     try:
-        settings = yaml.safe_load(path.read_bytes())
+        content = path.read_bytes()
+        settings = yaml.safe_load(content)
     except OSError as error:
         raise PerturbQAError(f"{path}: {error.strerror}") from error
     except yaml.MarkedYAMLError as error:
@@ -216,6 +223,10 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise PerturbQAError(f"{path}: not UTF-8 or UTF-16 text ({first_line(error)})") from error
     if not isinstance(settings, dict | None):
         raise PerturbQAError(f"{path}: expected lines of `setting: value`")
+    names = [key for key, _ in yaml.compose(content, yaml.SafeLoader).value] if settings else []
+    for index, name in enumerate(names):
+        if name.value in (earlier.value for earlier in names[:index]):  # YAML would keep the last in silence
+            raise PerturbQAError(f"{path}, line {name.start_mark.line + 1}: {name.value!r} is set twice")
     return settings or {}
 
 

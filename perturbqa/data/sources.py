@@ -120,8 +120,9 @@ def _download(source: Source, folder: Path | None) -> Path:
     import pooch  # slow to import, and most runs never download
 
     cache = Path(os.environ.get("PERTURBQA_CACHE_DIR") or pooch.os_cache("perturbqa"))
-    if not (cache / source.file_name).exists():
-        say(f"Downloading {source.title} to {cache}")
+    if found := _search(source, cache):  # it may be the user's own copy, which pooch would download over
+        return found
+    say(f"Downloading {source.title} to {cache}")
     pooch.get_logger().setLevel("WARNING")
     try:
         return Path(pooch.retrieve(source.url, source.sha256, source.file_name, cache, progressbar=True))

@@ -1,0 +1,66 @@
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from perturbqa.model import hardware
+from perturbqa.model.batching import Padding, Row, micro_batches
+from perturbqa.model.dropout import FastDropout
+from perturbqa.model.windows import Window
+
+
+@pytest.mark.parametrize(("capability", "expected"), [((7, 5), "fp16"), ((8, 0), "bf16"), ((9, 0), "bf16")])
+def test_a_t4_gets_fp16_although_it_claims_bf16(monkeypatch, capability, expected):
+    monkeypatch.setattr(torch.cuda, "is_bf16_supported", lambda: True)
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    assert hardware.native_precision(torch.device("cuda")) == expected
+
+
+@pytest.mark.parametrize(("flags", "expected"), [("avx2 f16c", "fp32"), ("avx512f avx512_bf16", "bf16"), ("", "fp32")])
+def test_a_cpu_gets_bf16_only_natively(monkeypatch, flags, expected):
+    monkeypatch.setattr(hardware, "_cpu_info", lambda _: flags)
+    assert hardware.native_precision(torch.device("cpu")) == expected
+
+
+def test_no_module_of_ours_calls_cuda_on_import():
+    code = """
+import importlib, pkgutil, sys, torch, perturbqa
+callers = set()
+def watch(function):
+    def watched(*arguments, **keywords):
+        callers.add(sys._getframe(1).f_globals["__name__"])
+        return function(*arguments, **keywords)
+    return watched
+for name in ("is_available", "device_count", "get_device_capability", "is_bf16_supported", "current_device"):
+    setattr(torch.cuda, name, watch(getattr(torch.cuda, name)))
+for module in pkgutil.walk_packages(perturbqa.__path__, "perturbqa."):
+    if not module.name.endswith("__main__"):
+        importlib.import_module(module.name)
+print([name for name in callers if name.startswith("perturbqa")], torch.cuda.is_initialized())
+"""
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[] False\n"
+
+
+def test_fast_dropout_has_torchs_rate_scale_and_gradient():
+    x, layer = torch.ones(1000, 1001, requires_grad=True), torch.nn.Dropout(0.1)
+    with FastDropout(0):
+        first, second = layer(x), layer(x)
+        assert layer.eval()(x).equal(x)
+    with FastDropout(0):
+        assert layer.train()(x).equal(first) and not first.equal(second)
+    assert (first == 0).float().mean().item() == pytest.approx(0.1, abs=0.001)
+    assert first.unique().tolist() == pytest.approx([0, 1 / 0.9], abs=1e-4)
+    assert torch.autograd.grad(first.sum(), x)[0].equal(first)
+
+
+def test_stand_ins_cover_each_stratum_of_the_padding():
+    padding = Padding(0, 20, 3, True, True)
+    assert padding.choose(10) == [(11, 3), (14, 3), (17, 4)]
+    assert (padding.choose(18), padding.choose(20)) == ([(18, 1), (19, 1)], [])
+
+
+def test_micro_batches_respect_the_budget_and_avoid_padding():
+    rows = [Row(Window([0] * width, [], 0, None, (0, 0)), []) for width in (10, 100, 11, 99, 98, 300)]
+    groups = [[row.width for row in group] for group in micro_batches(rows, budget=299, pass_cost=5)]
+    assert groups == [[300], [100], [99, 98], [11, 10]] or groups == [[300], [100, 99], [98], [11, 10]]

@@ -1,0 +1,181 @@
+import gzip
+import json
+import shutil
+
+import pandas as pd
+import pytest
+from support import qa, sample, squad, write
+
+from perturbqa import PerturbQAError, Study, register
+from perturbqa.analysis.grid import grids
+from perturbqa.study import worker
+from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs, search_jobs
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, tiny_settings):
+    out = tmp_path_factory.mktemp("finished")
+    Study(out=out, **tiny_settings).complete_all()
+    return out
+
+
+@pytest.fixture
+def reopen(finished, tmp_path, tiny_settings):
+    shutil.copytree(finished, tmp_path / "out")
+    return lambda **changes: Study(out=tmp_path / "out", **tiny_settings | changes)
+
+
+@pytest.fixture
+def trained(monkeypatch):
+    """The terms of each run that gets trained."""
+    calls, train = [], worker.train
+
+    def spy(reader, examples, lambdas, *rest):
+        calls.append(dict(lambdas))
+        return train(reader, examples, lambdas, *rest)
+
+    monkeypatch.setattr(worker, "train", spy)
+    return calls
+
+
+def files(study):
+    return {path: path.read_bytes() for path in study.store.folder.rglob("*.gz")}
+
+
+def test_an_identical_study_does_nothing(reopen, trained):
+    study = reopen()
+    before = files(study)
+    study.complete_all()
+    assert (trained, files(study)) == ([], before)
+    assert "worker" not in vars(study)
+
+
+def test_a_new_lambda_retrains_only_the_runs_that_use_it(reopen, trained):
+    reopen(lambdas={"del_que": 5}).complete_all()
+    assert [(len(terms), terms["del_que"]) for terms in trained] == [(1, 5), (4, 5)]
+
+
+def test_keep_answer_retrains_only_the_runs_that_shuffle_words(reopen, trained):
+    reopen(keep_answer=False).complete_all()
+    assert [len(terms) for terms in trained if "shuf_word" in terms] == [1, 4] and len(trained) == 2
+
+
+@pytest.mark.parametrize("change", [{"eval_size": 3}, {"ood_data": "sample_train"}, {"max_answer_length": 5}])
+def test_a_new_test_evaluates_and_never_retrains(reopen, trained, change):
+    study = reopen(**change, conditions="none,del_que")
+    before = files(study)
+    study.complete_all()
+    assert trained == [] and len(files(study)) > len(before)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"seeds": 1},
+        {"epochs": 2},
+        {"learning_rate": 1e-3},
+        {"train_size": 7},
+        {"train_data": "sample_ood"},
+        {"overlap": 9},
+    ],
+)
+def test_what_determines_training_is_in_its_key(reopen, change):
+    old, new = reopen(), reopen(**change)
+    assert old.key(old.run("none")).name != new.key(new.run("none")).name
+
+
+def test_edited_data_and_weights_change_the_key_but_a_moved_or_gzipped_file_does_not(reopen, tmp_path, tiny_model):
+    def key(**change):
+        study = reopen(**change)
+        return study.key(study.run("none")).name
+
+    data = write(tmp_path / "a.json", squad(qa()))
+    (tmp_path / "b.gz").write_bytes(gzip.compress(data.read_bytes()))
+    assert key(train_data=data) == key(train_data=tmp_path / "b.gz") != key(train_data=write(data, squad(qa("other"))))
+    model = shutil.copytree(tiny_model("roberta"), tmp_path / "tiny-roberta")
+    assert key(models=model) == key()
+    (model / "model.safetensors").write_bytes((model / "model.safetensors").read_bytes()[:-1] + b"?")
+    assert key(models=model) != key()
+
+
+def test_a_deleted_run_comes_back_with_the_same_figures(reopen, trained):
+    study = reopen()
+    before = study.results(all_jobs(study.config))
+    shutil.rmtree(study.store.folder / study.key(study.run("all")).folder)
+    pd.testing.assert_frame_equal(reopen().results(all_jobs(study.config)), before, check_exact=True)
+    assert len(trained) == 1
+
+
+@pytest.mark.parametrize("pattern", ["training.json.gz", "sample_ood-*"])
+@pytest.mark.parametrize(
+    "damage",
+    [lambda b: b"", lambda b: b[:-20], lambda b: b[:60] + bytes([b[60] ^ 1]) + b[61:], lambda b: gzip.compress(b"{}")],
+    ids=["empty", "cut", "flipped", "hollow"],
+)
+def test_a_damaged_record_is_named_and_recomputed(reopen, capsys, pattern, damage):
+    study = reopen(conditions="del_que")
+    before = study.results(all_jobs(study.config))
+    (path,) = study.store.folder.glob(f"*/del_que-*/{pattern}")
+    path.write_bytes(damage(path.read_bytes()))
+    pd.testing.assert_frame_equal(reopen().results(all_jobs(study.config)), before, check_exact=True)
+    assert f"{path} is damaged" in capsys.readouterr().err
+
+
+def test_a_newer_record_is_refused_and_kept(reopen):
+    study = reopen()
+    path = study.store.folder / study.key(study.run("none")).name
+    path.write_bytes(newer := gzip.compress(b'{"format": 99}'))
+    with pytest.raises(PerturbQAError, match="format 99, from a newer perturbqa"):
+        study.complete_all()
+    assert path.read_bytes() == newer
+
+
+def test_results_of_lost_weights_are_not_mixed_with_those_of_new_ones(reopen, monkeypatch):
+    study = reopen(conditions="none", ood_data="sample_train")
+    old = study.training(study.run("none")).weights
+    shutil.rmtree(study.out / "checkpoints")
+    train = worker.train
+    monkeypatch.setattr(worker, "train", lambda reader, examples, *rest: train(reader, examples[1:], *rest))
+    (job,) = all_jobs(study.config)
+    study.complete([job])
+    assert {study.evaluation(job.run, test).weights for test in job.tests} == {study.training(job.run).weights} != {old}
+
+
+def test_a_users_perturbation_is_a_condition_a_term_of_all_and_a_column(reopen, trained):
+    @register
+    def backwards(example, rng):
+        return " ".join(reversed(example.context.split()))
+
+    study = reopen()
+    (grid,) = grids(study, dev_tests(study.config))
+    assert [list(terms)[-1] for terms in trained] == ["backwards", "backwards"] and len(trained[1]) == 5
+    assert 0 < grid.means("entropy").loc["backwards", "backwards"] < 11.91
+
+
+def test_an_untrained_checkpoint_is_evaluated_as_it_is(reopen, trained, tmp_path, tiny_model):
+    study = reopen(conditions="untrained", seeds="0,1")
+    study.complete_all()
+    assert trained == [] and len(study.results(grid_jobs(study.config, dev_tests(study.config)))) == 5 * 6
+
+    from transformers import AutoModel
+
+    headless = shutil.copytree(tiny_model("bert"), tmp_path / "headless")
+    AutoModel.from_pretrained(tiny_model("bert")).save_pretrained(headless)
+    with pytest.raises(PerturbQAError, match="no trained QA head"):
+        reopen(conditions="untrained", models=headless).complete_all()
+
+
+@pytest.mark.parametrize("eval_size", [6, None])
+def test_the_search_sees_no_question_that_is_reported(reopen, eval_size):
+    study = reopen(eval_size=eval_size)
+    held_out = study.datasets.for_test(search_jobs(study.config, "any", "shuf_sent")[0].tests[0])
+    reported = study.datasets.for_test(dev_tests(study.config)[0])
+    assert (len(held_out), len(reported), set(held_out) & set(reported)) == (6, eval_size or 58, set())
+
+
+def test_records_hold_no_passage_text_and_the_manifest_lists_them_all(finished):
+    manifest = json.loads((finished / "records" / "manifest.json").read_text())
+    paths = sorted((finished / "records").rglob("*.gz"))
+    assert [finished / "records" / name for name in manifest["records"]] == paths
+    text = "".join(gzip.decompress(p.read_bytes()).decode() for p in paths if "distributions" not in p.name)
+    assert not any(item.question in text or item.context[:30] in text for item in sample("dev"))
