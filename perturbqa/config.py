@@ -205,9 +205,13 @@ def _parse_lambdas(text: str) -> object:
 
 
 def _preset_settings(preset: str) -> dict[str, Any]:
-    if preset == PUBLISHED:
-        return json.loads((published_folder() / "manifest.json").read_text(encoding="utf-8"))["settings"]
-    return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
+    if preset != PUBLISHED:
+        return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
+    manifest = published_folder() / "manifest.json"
+    try:
+        return json.loads(manifest.read_bytes())["settings"]
+    except (OSError, ValueError, KeyError) as error:
+        raise PerturbQAError(f"{manifest} is missing or damaged: {first_line(error)}") from error
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:

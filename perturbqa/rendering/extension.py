@@ -64,6 +64,15 @@ def _configure(app: Sphinx, config: Any) -> None:
     }
 
 
+def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+    """Jupyter Book always adds Thebe's scripts, twice over, which throws an error on every page. We do not use it."""
+    context["script_files"][:] = [
+        script
+        for script in context["script_files"]
+        if "thebe" not in f"{script.filename}{script.attributes.get('body')}".lower()
+    ]
+
+
 def _add_colab_notebooks(app: Sphinx, error: Exception | None) -> None:
     checkout = sources_folder()
     if not error and (url := colab.repository_url(checkout)):
@@ -76,5 +85,6 @@ def setup(app: Sphinx) -> dict[str, bool]:
     for name, directive in (("source", Source), ("settings", Settings), ("preset", Preset)):
         app.add_directive(name, directive)
     app.connect("config-inited", _configure)
+    app.connect("html-page-context", _drop_thebe)
     app.connect("build-finished", _add_colab_notebooks)
     return {"parallel_read_safe": True}

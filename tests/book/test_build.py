@@ -1,0 +1,118 @@
+"""One real pass of `reproduce` through papermill and Jupyter Book, on tiny models."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+
+import nbformat
+import pytest
+import yaml
+from browser import browser, page  # noqa: F401
+from support import ROOT, as_options, finish, start
+
+PLUGIN = """
+import perturbqa
+
+@perturbqa.register
+def backwards(example, rng):
+    return " ".join(reversed(example.context.split()))
+"""
+RESULT_PAGES = ["training", "lambda_search", "cross_perturbation", "other_domains", "adversarial"]
+RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing"]
+
+
+def broken_kernel(folder):
+    """A `python3` kernel of some other environment, first on Jupyter's path."""
+    spec = folder / "jupyter" / "kernels" / "python3" / "kernel.json"
+    spec.parent.mkdir(parents=True)
+    spec.write_text(json.dumps({"argv": ["no-such-python"], "display_name": "other", "language": "python"}))
+    return str(folder / "jupyter")
+
+
+@pytest.fixture(scope="module")
+def html(tmp_path_factory, tiny_settings):
+    folder = tmp_path_factory.mktemp("book")
+    (folder / "mine.py").write_text(PLUGIN)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JUPYTER_PATH", broken_kernel(folder))
+        patch.setenv("GITHUB_REPOSITORY", "some-owner/some-fork")
+        options = as_options(tiny_settings | {"plugins": "mine.py"})
+        output, _ = finish(start("reproduce", "--out", "my out", *options, cwd=folder))
+    index = folder.resolve() / "my out" / "_build" / "html" / "index.html"
+    assert output == f"The book is at {index}\n" and index.is_file()
+    return index.parent
+
+
+def text_of(html, name):
+    return (html / f"{name}.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("name", RESULT_PAGES)
+def test_a_results_page_says_what_made_it_and_shows_figures_but_no_progress(html, name):
+    text = text_of(html, f"notebooks/{name}")
+    assert all(part in text for part in ("not evidence", "Preset:</strong> demo", "tiny-roberta", "<table", ".svg"))
+    assert not re.search(r"it/s|step/s|question/s|stderr|my out|Figure size", text)
+
+
+def test_a_users_perturbation_reaches_the_tables(html):
+    for name in ("cross_perturbation", "causal_effect", "selective_prediction"):
+        assert "<th>backwards</th>" in text_of(html, f"notebooks/{name}")
+    for name in ("other_domains", "adversarial"):
+        assert "<td>backwards</td>" in text_of(html, f"notebooks/{name}")
+
+
+def test_each_button_opens_a_copy_that_knows_where_to_install_from(html):
+    prefix = "https://colab.research.google.com/github/some-owner/some-fork/blob/gh-pages/"
+    for source in (ROOT / "notebooks").glob("*.ipynb"):
+        (path,) = set(re.findall(re.escape(prefix) + '([^"]+)', text_of(html, f"notebooks/{source.stem}")))
+        assert path.endswith(source.name)
+        assert "git+https://github.com/some-owner/some-fork" in nbformat.read(html / path, 4).cells[0].source
+
+
+def test_equations_and_their_code_render_with_no_network(html, page):  # noqa: F811
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto((html / "book" / "method.html").as_uri())
+    page.wait_for_selector("mjx-container")
+    assert page.locator("div.math mjx-container").count() == page.locator("div.math").count() == 7
+    assert page.locator("mjx-merror").count() == 0
+    assert "def entropy(" in page.inner_text("article")
+    assert all(url.startswith(("file:", "data:")) for url in requested)
+
+
+def test_no_page_is_wider_than_a_phone(html, page):  # noqa: F811
+    page.set_viewport_size({"width": 390, "height": 800})
+    for name in ("book/index", "book/guide/settings", "notebooks/cross_perturbation", "notebooks/human_evaluation"):
+        page.goto((html / f"{name}.html").as_uri())
+        assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
+
+
+def test_a_plain_build_fails_when_a_cell_raises_and_has_no_button_without_an_address(tmp_path):
+    """The real `_config.yml` around one small notebook."""
+    config = yaml.safe_load((ROOT / "_config.yml").read_text())
+    assert config["execute"]["timeout"] >= 600
+    shutil.copy(ROOT / "_config.yml", tmp_path)
+    shutil.copytree(ROOT / "book", tmp_path / "book", ignore=shutil.ignore_patterns("results", "*.md"))
+    (tmp_path / "_toc.yml").write_text("root: one")
+    environment = os.environ | {"JUPYTER_PATH": broken_kernel(tmp_path), "GITHUB_REPOSITORY": "", "GIT_DIR": "none"}
+
+    def build(code):
+        cells = [nbformat.v4.new_markdown_cell("# One"), nbformat.v4.new_code_cell(code)]
+        metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3"}}
+        nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), tmp_path / "one.ipynb")
+        command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", tmp_path]
+        return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+    assert build("import sys; print('Ran in', sys.prefix)").returncode == 0
+    text = text_of(tmp_path / "_build" / "html", "one")
+    assert f"Ran in {sys.prefix}" in text and "colab.research" not in text and "github.com" not in text
+    failed = build("1 / 0")
+    assert failed.returncode != 0 and "ZeroDivisionError" in failed.stdout + failed.stderr
+
+
+def test_nothing_but_numbers_is_glued_across_pages():
+    sources = [*(ROOT / "book").rglob("*.md"), *(ROOT / "notebooks").glob("*.ipynb")]
+    assert [path.name for path in sources if re.search(r"\{glue(:(?!text)\w+)?\}", path.read_text("utf-8"))] == []

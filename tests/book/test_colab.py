@@ -1,0 +1,91 @@
+"""A lone notebook in an empty folder and a new environment that, like Colab's, has torch but not perturbqa."""
+
+import os
+import shutil
+import subprocess
+import sysconfig
+import venv
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+from perturbqa.rendering.colab import repository_url, write_colab_notebooks
+
+DRIVE_STAND_IN = """
+import os, pathlib
+
+def mount(mountpoint):
+    pathlib.Path(mountpoint).symlink_to(os.environ["STAND_IN_DRIVE"])
+"""
+
+
+def git(folder, *arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.invalid", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", "-C", folder, *identity, *arguments], check=True, capture_output=True)
+
+
+@pytest.mark.parametrize(
+    ("remote", "expected"),
+    [
+        ("git@github.com:owner/my.repo.git", "https://github.com/owner/my.repo"),
+        ("https://user:secret@github.com/owner/repo", "https://github.com/owner/repo"),
+        ("https://notgithub.com/owner/repo", None),
+        ("../elsewhere", None),
+        (None, None),
+    ],
+)
+def test_the_address_comes_from_the_remote_or_not_at_all(tmp_path, monkeypatch, remote, expected):
+    monkeypatch.delenv("GITHUB_REPOSITORY", raising=False)
+    git(tmp_path, "init")
+    if remote:
+        git(tmp_path, "remote", "add", "origin", remote)
+    assert repository_url(tmp_path) == expected
+
+
+def new_colab_environment(folder):
+    venv.create(folder, symlinks=True)
+    packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
+    for entry in Path(sysconfig.get_path("purelib")).iterdir():
+        if "perturbqa" not in entry.name and entry.name != "google":
+            (packages / entry.name).symlink_to(entry)
+    (packages / "google" / "colab").mkdir(parents=True)
+    (packages / "google" / "colab" / "__init__.py").touch()
+    (packages / "google" / "colab" / "drive.py").write_text(DRIVE_STAND_IN)
+    return packages
+
+
+def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_records(tmp_path, tiny_settings):
+    repository, drive = tmp_path / "repository", tmp_path / "drive"
+    for name in ("perturbqa", "book", "notebooks"):
+        shutil.copytree(ROOT / name, repository / name, ignore=shutil.ignore_patterns("__pycache__"))
+    for name in ("pyproject.toml", "README.md", "LICENSE", "_config.yml", "_toc.yml"):
+        shutil.copy(ROOT / name, repository)
+    for step in (["init"], ["add", "."], ["commit", "-m", "all"]):
+        git(repository, *step)
+    write_colab_notebooks(tmp_path / "copies", f"git+{repository.as_uri()}")
+    packages = new_colab_environment(tmp_path / "environment")
+    (drive / "MyDrive").mkdir(parents=True)
+
+    def run(name, **parameters):
+        folder = tmp_path / f"{name}-{parameters['preset']}"
+        folder.mkdir()
+        shutil.copy(tmp_path / "copies" / f"{name}.ipynb", folder)
+        options = [str(part) for key, value in parameters.items() for part in ("-p", key, value)]
+        python = tmp_path / "environment" / "bin" / "python"
+        # With no index, pip fails if it would have to replace torch or anything else. To pip, "0" turns isolation off.
+        own = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "STAND_IN_DRIVE": str(drive), "PYTHONPATH": ""}
+        environment = os.environ | own | {"PATH": f"{python.parent}{os.pathsep}{os.environ['PATH']}"}
+        command = [python, "-m", "papermill", f"{name}.ipynb", "result.ipynb", *options]
+        result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+        return (folder / "result.ipynb").read_text(encoding="utf-8")
+
+    parameters = tiny_settings | {"preset": "demo", "drive_folder": "study", "conditions": "none,del_que"}
+    assert "Training tiny-roberta, del_que" in run("run_study", **parameters)
+    assert (packages / "perturbqa" / "_sources" / "_toc.yml").is_file() and (packages / "torch").is_symlink()
+    assert (drive / "MyDrive" / "study" / "demo" / "records" / "manifest.json").is_file()
+
+    second = run("cross_perturbation", **parameters)
+    assert "This run, tiny-roberta: F1" in second and "Running on" not in second
+    assert "stored records of cpu" in run("other_domains", preset="published")

@@ -1,0 +1,55 @@
+"""The committed records, which must stay readable with no data, model or network."""
+
+import json
+import shutil
+import socket
+
+import pytest
+from support import cli
+
+from perturbqa import PerturbQAError, Study
+from perturbqa.config import published_folder
+from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs
+from perturbqa.study.store import read_manifest
+
+
+@pytest.fixture(autouse=True)
+def _offline(monkeypatch, tmp_path):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the published preset used the network"))
+    monkeypatch.delenv("PERTURBQA_DATA_DIR", raising=False)
+    monkeypatch.chdir(tmp_path)
+
+
+def test_every_record_is_there_and_used(tmp_path):
+    study = Study("published")
+    study.complete_all()
+    on_disk = {path.relative_to(published_folder()).as_posix() for path in published_folder().rglob("*.gz")}
+    assert study.store.names_read == on_disk == set(study.manifest.records)
+    assert study.results(all_jobs(study.config))["data"].nunique() == 8
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_subset_is_read_from_the_records():
+    study = Study("published", conditions="none,all")
+    assert list(study.results(grid_jobs(study.config, dev_tests(study.config)))["condition"].unique()) == [
+        "none",
+        "all",
+    ]
+
+
+@pytest.mark.parametrize("change", [{"lambdas": 7}, {"seeds": 99}, {"models": "other"}, {"keep_answer": False}])
+def test_a_setting_that_needs_a_new_run_names_the_presets_that_train(change):
+    with pytest.raises(PerturbQAError, match="demo, cpu, colab, paper"):
+        Study("published", **change).complete_all()
+
+
+def test_publishing_replaces_old_records_and_nothing_else(tmp_path):
+    shutil.copytree(published_folder(), tmp_path / "study" / "records")
+    (tmp_path / "study" / "records" / "stale.json.gz").touch()
+    for label in ("First.", "Second."):
+        assert cli("publish", "study", "--to", "results", "--label", label).exit_code == 0
+    assert read_manifest(tmp_path / "results").label == "Second."
+    assert not (tmp_path / "results" / "stale.json.gz").exists()
+    (tmp_path / "results" / "mine.json").write_text(json.dumps("precious"))
+    assert "would delete it" in cli("publish", "study", "--to", "results").stderr
+    assert (tmp_path / "results" / "mine.json").exists()
