@@ -16,6 +16,10 @@ PUBLISHED = "published"
 PRESET_FOLDER = Path(__file__).parent / "presets"
 TRAINING_PRESETS = ("demo", "cpu", "colab", "paper")
 
+# The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
+READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
+RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers", "train_size")
+
 
 def _as_list(value: Any) -> Any:
     """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
@@ -139,6 +143,9 @@ class Config(BaseModel):
             )
         return self
 
+    def select(self, *names: str) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in names}
+
     def stated_lambda(self, perturbation: str) -> float:
         """The lambda of a perturbation that is not searched for. The defaults are ours; the paper lists none."""
         return self.lambdas.get(perturbation, 0.1 if perturbation == "shuf_sent" else 1.0)
@@ -170,6 +177,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
     for key, equals, _ in pairs:
         if not equals:
             raise PerturbQAError(f"--set takes KEY=VALUE, not {key!r}")
+    require_settings(key.strip() for key, _, _ in pairs)
     return {key.strip(): value.strip() for key, _, value in pairs}
 
 
@@ -227,7 +235,8 @@ def _read_yaml(path: Path) -> dict[str, Any]:
         raise PerturbQAError(f"{path}: not UTF-8 or UTF-16 text ({first_line(error)})") from error
     if not isinstance(settings, dict | None):
         raise PerturbQAError(f"{path}: expected lines of `setting: value`")
-    names = [key for key, _ in yaml.compose(content, yaml.SafeLoader).value] if settings else []
+    document = yaml.compose(content, yaml.SafeLoader)
+    names = [key for key, _ in document.value] if settings and document else []
     for index, name in enumerate(names):
         if name.value in (earlier.value for earlier in names[:index]):  # YAML would keep the last in silence
             raise PerturbQAError(f"{path}, line {name.start_mark.line + 1}: {name.value!r} is set twice")

@@ -38,7 +38,10 @@ def replacing(path: Path) -> Iterator[Path]:
 
 
 def write_bytes(path: Path, content: bytes) -> None:
-    with replacing(path) as temporary:
+    if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
+        path.write_bytes(content)
+        return
+    with replacing(path.resolve() if path.is_symlink() else path) as temporary:
         temporary.write_bytes(content)
 
 

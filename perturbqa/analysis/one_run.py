@@ -6,8 +6,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, join, paragraph, table
-from perturbqa.analysis.origin import unofficial_note
+from perturbqa.analysis.html import Html, join, paragraph
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.study.jobs import UNTRAINED, Run
 from perturbqa.study.records import Distribution
@@ -27,7 +26,7 @@ def plot_curves(study: Study, run: Run) -> None:
     x = "step" if block == 1 else f"step (means of {block})"
     axes = new_axes("Cross-entropy on clean inputs", x, "nats")
     axes.plot(curves["step"], curves["cross_entropy"], color="black")
-    axes.set_ylim(bottom=0)
+    axes.set_ylim(0, 1.1 * curves["cross_entropy"].max())
     if terms := [name for name in curves if name.startswith("entropy/")]:
         axes = new_axes("Entropy on perturbed inputs", x, "nats")
         for index, term in enumerate(terms):
@@ -35,11 +34,11 @@ def plot_curves(study: Study, run: Run) -> None:
             axes.plot(curves["step"], curves[term], style, label=term.removeprefix("entropy/"))
         if record.settings["entropy_over"] == "padded":
             axes.axhline(2 * np.log(record.settings["max_length"]), color="grey", linewidth=0.8, label="ceiling")
-        axes.set_ylim(bottom=0)
+        axes.set_ylim(0, 1.05 * axes.get_ylim()[1])
         legend_below(axes)
 
 
-def run_table(study: Study, run: Run) -> Html:
+def describe_run(study: Study, run: Run) -> Html:
     if run.condition == UNTRAINED:
         return paragraph("This model is evaluated as it is, so there are no curves.")
     record = study.training(run)
@@ -55,7 +54,8 @@ def run_table(study: Study, run: Run) -> Html:
         "commit": (made.commit or "unknown")[:12]
         + (" with changes" if (made.commit or "").endswith("+changes") else ""),
     }
-    return table(pd.Series(facts).rename_axis("").to_frame(" "), f"This run: {run}", unofficial_note([record.data]))
+    listed = "".join(f"<li>{escape(name)}: {escape(value)}</li>" for name, value in facts.items())
+    return paragraph(str(run), "This run:") + Html(f"<ul>{listed}</ul>")
 
 
 def picture_distributions(distributions: list[Distribution]) -> Html:

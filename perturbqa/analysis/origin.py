@@ -58,7 +58,7 @@ def _training(study: Study, records: Sequence[TrainingRecord]) -> str:
     layers = f", top {config.trainable_layers} layers only" if config.trainable_layers else ""
     return (
         f"{len(first.curves['loss']):,} steps of {config.batch_size} examples, on {_count(first.data)}{layers}; "
-        f"{'seeds' if len(seeds) > 1 else 'one seed,'} {', '.join(map(str, seeds))}; {' and '.join(precisions)}."
+        f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}; {' and '.join(precisions)}."
     )
 
 

@@ -7,8 +7,18 @@ import pandas as pd
 MODELS = {"bert-base": "BERT-base", "roberta-base": "RoBERTa-base"}
 
 
-def paper_table(number: int, model: str, value: str = "mean") -> pd.DataFrame:
-    """Conditions by test sets, in the paper's order. `model` is in `MODELS`, or "human" in Table 4."""
-    rows = pd.read_csv(Path(__file__).with_name("paper_tables.csv"))
-    rows = rows[(rows["table"] == number) & (rows["model"] == model)]
-    return rows.pivot_table(value, "trained_on", "tested_on", sort=False)
+def paper_table(number: int, model: str) -> pd.DataFrame:
+    """Means by condition and test set, in the paper's order. `model` is in `MODELS`, or "human" in Table 4."""
+    return _printed(number, model, "mean").astype(float)
+
+
+def printed_table(number: int, model: str) -> pd.DataFrame:
+    """The cells as text, with no more digits than the paper gives."""
+    return _printed(number, model, "mean") + " ± " + _printed(number, model, "std")
+
+
+def _printed(number: int, model: str, value: str) -> pd.DataFrame:
+    rows = pd.read_csv(Path(__file__).with_name("paper_tables.csv"), dtype=str)
+    rows = rows[(rows["table"] == str(number)) & (rows["model"] == model)]
+    cells = rows.pivot_table(value, "trained_on", "tested_on", aggfunc="first", sort=False)
+    return cells.rename_axis("trained against")

@@ -24,12 +24,13 @@ def new_axes(title: str, x: str = "", y: str = "", height: float = 3.0) -> Axes:
     return axes
 
 
-def heat_map(values: pd.DataFrame, title: str, top: float) -> None:
-    axes = new_axes(title)
-    decimals = ".1f" if top < 50 else ".0f"
-    sns.heatmap(values, vmin=0, vmax=top, cmap="viridis", annot=True, fmt=decimals, cbar=False, linewidths=1, ax=axes)
+def heat_map(values: pd.DataFrame, title: str, top: float | pd.DataFrame, spec: str = ".1f") -> None:
+    """Each cell is coloured by its share of `top`, which may differ from cell to cell."""
+    axes = new_axes(title, height=1.5 + 0.27 * len(values))
+    sns.heatmap(values / top, vmin=0, vmax=1, cmap="viridis", annot=values, fmt=spec, cbar=False, linewidths=1, ax=axes)
     axes.set(xlabel="tested on", ylabel="trained against")
-    axes.tick_params(axis="y", rotation=0)
+    axes.set_xticks(np.arange(values.shape[1]) + 0.5, values.columns, rotation=25, ha="right", rotation_mode="anchor")
+    axes.set_yticks(np.arange(len(values)) + 0.5, values.index, rotation=0)
 
 
 def interval_plot(intervals: pd.DataFrame, title: str, x: str, reference: float = 0.0) -> None:
@@ -45,11 +46,14 @@ def interval_plot(intervals: pd.DataFrame, title: str, x: str, reference: float 
     axes.set_yticks(range(len(intervals)), intervals.index)
     axes.set_ylim(len(intervals) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
+    for row in range(0, len(intervals), 2):
+        axes.axhspan(row - 0.5, row + 0.5, color="0.94", zorder=0)
     legend_below(axes)
 
 
-def legend_below(axes: Axes, columns: int = 3) -> None:
+def legend_below(axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if existing := axes.get_legend():
         existing.remove()
+    columns = 3 if max(map(len, labels)) < 14 else 2
     axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)

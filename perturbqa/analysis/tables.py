@@ -5,9 +5,9 @@ import math
 import pandas as pd
 from IPython.display import display
 
-from perturbqa.analysis.grid import Grid, plus_minus
+from perturbqa.analysis.grid import Grid
 from perturbqa.analysis.html import Html, join, paragraph, table
-from perturbqa.analysis.paper import MODELS, paper_table
+from perturbqa.analysis.paper import MODELS, paper_table, printed_table
 from perturbqa.analysis.plots import heat_map, interval_plot
 from perturbqa.data.sources import title_of
 from perturbqa.study.jobs import UNTRAINED, grid_runs, is_searched
@@ -18,22 +18,11 @@ _ABSTAINS = 0.05  # the mean probability of the first position above which entro
 
 
 def papers_tables(number: int) -> Html:
-    parts = []
-    for model, name in MODELS.items():
-        means, deviations = paper_table(number, model), paper_table(number, model, "std")
-        cells = pd.DataFrame(
-            {
-                title_of(test): [
-                    plus_minus(*pair, 2 if number == 3 else 1)
-                    for pair in zip(means[test], deviations[test], strict=True)
-                ]
-                for test in means
-            },
-            index=means.index.rename("trained against"),
-        )
-        note = "The paper's numbers: mean ± standard deviation over 3 seeds."
-        parts.append(table(cells, f"The paper's Table {number}, {name}", note))
-    return join(parts)
+    note = "The paper's numbers: mean ± standard deviation over 3 seeds."
+    return join(
+        table(printed_table(number, model).rename(columns=title_of), f"The paper's Table {number}, {name}", note)
+        for model, name in MODELS.items()
+    )
 
 
 def entropy_table(grid: Grid) -> Html:
@@ -53,12 +42,12 @@ def entropy_table(grid: Grid) -> Html:
 
 def heat_maps(grids: list[Grid], metric: str) -> None:
     """This run's heat map for each model, then the paper's two, each coloured from 0 to its ceiling."""
+    number, papers_top, spec = (3, PAPER_CEILING, ".1f") if metric == "entropy" else (4, 100, ".0f")
     for grid in grids:
-        top = grid.means("ceiling").max().max() if metric == "entropy" else 100
-        heat_map(grid.means(metric), f"This run: {grid.model}", top)
-    number, top = (3, PAPER_CEILING) if metric == "entropy" else (4, 100)
+        top = grid.means("ceiling") if metric == "entropy" else 100
+        heat_map(grid.means(metric), f"This run: {grid.model}", top, spec)
     for model, name in MODELS.items():
-        heat_map(paper_table(number, model), f"The paper: {name}", top)
+        heat_map(paper_table(number, model), f"The paper: {name}", papers_top, spec)
 
 
 def show_summaries(grids: list[Grid], metric: str, title: str, setting: str) -> None:

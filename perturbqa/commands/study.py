@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
-from perturbqa.config import PUBLISHED, TRAINING_PRESETS, parse_assignments, require_settings
+from perturbqa.config import PUBLISHED, TRAINING_PRESETS, parse_assignments
 from perturbqa.errors import PerturbQAError
-from perturbqa.progress import is_main_process, say
+from perturbqa.progress import is_main_process, process_count, say
 from perturbqa.study.jobs import UNTRAINED, all_jobs, full_job
 
 if TYPE_CHECKING:
@@ -39,7 +39,6 @@ def with_study(command: Callable[..., None]) -> Callable[..., None]:
         from perturbqa.study.study import Study
 
         settings: dict[str, Any] = parse_assignments(assignments)
-        require_settings(settings)
         command(Study(preset, config=config, out=out, data_dir=data_dir, **settings), **own)
 
     return wrapper
@@ -51,9 +50,12 @@ def reproduce(study: "Study") -> None:
     """Train and evaluate what has no record yet, execute the notebooks, and render the book."""
     from perturbqa.reproduce import render_book
 
+    if process_count() > 1:
+        raise PerturbQAError(
+            "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
+        )
     study.complete_all()
-    if is_main_process():
-        click.echo(f"The book is at {render_book(study)}")
+    click.echo(f"The book is at {render_book(study)}")
 
 
 @click.command()

@@ -9,6 +9,7 @@ from typing import Any
 from perturbqa.data.example import Example, Span, trim
 from perturbqa.data.json_file import json_values
 from perturbqa.errors import PerturbQAError
+from perturbqa.metrics import exact_match
 
 
 @dataclass
@@ -106,16 +107,22 @@ def _squad_answers(entry: Any, context: str, place: str) -> tuple[list[str], lis
 def _mrqa_answers(entry: Any, context: str, place: str) -> tuple[list[str], list[Span], int]:
     listed = _list(entry, "answers", place)
     answers = [_as_text(answer, f"{place}.answers[{number}]") for number, answer in enumerate(listed)]
-    spans = []
+    spans, repaired = [], 0
     for number, detected in enumerate(_list(entry, "detected_answers", place)):
         here = f"{place}.detected_answers[{number}]"
         for pair in _list(detected, "char_spans", here):
             if not isinstance(pair, list) or len(pair) != 2:
                 raise PerturbQAError(f"{here}: 'char_spans' holds {pair!r}; expected [first, last]")
-            start, end = _offset(pair[0], here), _offset(pair[1], here) + 1  # MRQA's ends are inclusive
-            if 0 <= start < end <= len(context) and context[start:end].strip():
+            start, end = max(_offset(pair[0], here), 0), _offset(pair[1], here) + 1  # MRQA's ends are inclusive
+            text = _as_text(detected.get("text", ""), here).strip()
+            # A span may differ from its text in what scoring ignores. Any other difference means that it slipped.
+            slipped = text and not exact_match(context[start:end], [text])
+            if slipped and (span := nearest_match(context, text, start)):
+                spans.append(span)
+                repaired += 1
+            elif start < end <= len(context) and context[start:end].strip():
                 spans.append(trim(context, (start, end)))
-    return [answer for answer in answers if answer.strip()], list(dict.fromkeys(spans)), 0
+    return [answer for answer in answers if answer.strip()], list(dict.fromkeys(spans)), repaired
 
 
 def nearest_match(context: str, text: str, near: int) -> Span | None:

@@ -1,6 +1,7 @@
 """The state from which an interrupted run goes on. Files are safetensors: nothing is ever unpickled."""
 
 import json
+import re
 import time
 from collections import Counter
 from collections.abc import Mapping
@@ -18,6 +19,7 @@ from perturbqa.progress import is_main_process, say
 
 FORMAT = "1"
 KEPT = 2  # the previous one too, in case the newest never reached the disk
+_OURS = re.compile(r"\.?step-\d{8}\.(safetensors|sha256)(\.\w+\.partial)?")  # also what a killed writer left
 
 
 @dataclass
@@ -41,12 +43,18 @@ class History:
 
 
 class Checkpoints:
-    """Saves by time or steps into `folder`, or never if that is None. Only the main process writes."""
+    """Saves by time or steps into `folder`, or never if that is None. `run` names what is being trained."""
 
     def __init__(
-        self, folder: Path | None, reader: Reader, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
+        self,
+        folder: Path | None,
+        run: str,
+        reader: Reader,
+        optimizer: torch.optim.Optimizer,
+        scaler: torch.amp.GradScaler,
     ) -> None:
-        self._folder, self._config, self._optimizer, self._scaler = folder, reader.config, optimizer, scaler
+        self._folder, self._run, self._config = folder, run, reader.config
+        self._optimizer, self._scaler = optimizer, scaler
         self._accelerator = reader.hardware.accelerator
         self._parameters = {name: p for name, p in reader.model.named_parameters() if p.requires_grad}
         self._last_save = time.monotonic()
@@ -81,6 +89,7 @@ class Checkpoints:
             tensors |= {f"optimizer/{index}/{key}": value for key, value in state.items()}
         notes = {
             "format": FORMAT,
+            "run": self._run,
             "history": json.dumps(asdict(history)),
             "scaler": json.dumps(self._scaler.state_dict()),
         }
@@ -93,14 +102,17 @@ class Checkpoints:
     def _prune(self, folder: Path, keep: int) -> None:
         self._whole = self._whole[-keep:]
         kept = {*self._whole, *map(_checksum_file, self._whole)}
-        for path in set(folder.glob("*")) - kept:  # older checkpoints, and whatever a killed writer left
-            remove(path)
+        for path in set(folder.glob("*")) - kept:
+            if _OURS.fullmatch(path.name):
+                remove(path)
 
     def _load(self, path: Path) -> History:
         with safe_open(path, "pt") as file:
             notes = file.metadata()
         if notes["format"] != FORMAT:
             raise PerturbQAError(f"{path} has format {notes['format']}, from a newer perturbqa; upgrade to resume it")
+        if notes["run"] != self._run:
+            raise PerturbQAError(f"{path} belongs to a run with other data or settings; give each run its own folder")
         states: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in load_file(path).items():
             kind, _, name = key.partition("/")

@@ -56,7 +56,8 @@ class Hardware:
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)
         elif self.device.type == "cpu":
-            name = f"{_cpu_info('model name') or platform.machine()}, {torch.get_num_threads()} threads"
+            threads = torch.get_num_threads()
+            name = f"{_cpu_info('model name') or platform.machine()}, {threads} thread{'s' * (threads > 1)}"
         else:
             name = self.device.type
         processes = self.accelerator.num_processes

@@ -9,14 +9,16 @@ from torch import Tensor
 
 
 def log_probabilities(logits: Tensor, weights: Tensor) -> Tensor:
-    """log p of each position, in fp32: a softmax in which a column counts `weights` times."""
+    """A log-softmax in fp32, in which each column counts `weights` times."""
     logits = logits.float().masked_fill(weights[:, None] == 0, -torch.inf)
-    return logits - torch.logsumexp(logits + weights[:, None].log(), dim=-1, keepdim=True)
+    weighted = logits + weights[:, None].log()
+    return logits - weighted.logsumexp(dim=-1, keepdim=True)
 
 
 def cross_entropy(logits: Tensor, weights: Tensor, labels: Tensor) -> Tensor:
     """Eq. 1 for each window: -log p(start) - log p(end)."""
-    return -log_probabilities(logits, weights).gather(-1, labels[..., None]).sum(dim=(1, 2))
+    log_p = log_probabilities(logits, weights)
+    return -log_p.gather(-1, labels[..., None]).sum(dim=(1, 2))
 
 
 def entropy(logits: Tensor, weights: Tensor) -> Tensor:
@@ -28,5 +30,5 @@ def entropy(logits: Tensor, weights: Tensor) -> Tensor:
 
 
 def objective(means: Tensor, lambdas: Tensor) -> Tensor:
-    """Eq. 3 and 5. `means` holds the mean cross-entropy, then the mean entropy under each perturbation."""
+    """Eq. 3 and 5. `means` holds the cross-entropy, then each perturbation's entropy."""
     return means[0] - (lambdas * means[1:]).sum()

@@ -11,8 +11,10 @@ from random import Random
 
 import torch
 
+from perturbqa.config import RECIPE
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
 from perturbqa.model.batching import Row
 from perturbqa.model.checkpoints import Checkpoints, History
 from perturbqa.model.dropout import FastDropout
@@ -34,10 +36,12 @@ def train(
 ) -> History:
     """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""
     config = reader.config
+    _require_labels(examples)
     steps_per_epoch = math.ceil(len(examples) / config.batch_size)
     total_steps = steps_per_epoch * config.epochs
     trainer = Trainer(reader, lambdas, seed)
-    checkpoints = Checkpoints(checkpoint_folder, reader, trainer.optimizer, trainer.scaler)
+    run = digest([seed, dict(lambdas), [example.id for example in examples], config.select(*RECIPE)])
+    checkpoints = Checkpoints(checkpoint_folder, run, reader, trainer.optimizer, trainer.scaler)
     history = checkpoints.resume()
 
     with progress_bar("Training", total_steps, "step", done=history.steps) as bar:
@@ -52,6 +56,13 @@ def train(
                 checkpoints.save_if_due(history)
                 bar.update()
     return history
+
+
+def _require_labels(examples: Sequence[Example]) -> None:
+    if not examples:
+        raise PerturbQAError("There are no examples to train on")
+    if unlabelled := next((example for example in examples if not example.spans), None):
+        raise PerturbQAError(f"Question {unlabelled.id!r} has no answer span to train on; leave it out")
 
 
 @dataclass

@@ -25,9 +25,7 @@ class Source(LiteralInclude):
         if spec is None or spec.origin is None:
             raise self.error(f"No module {module}")
         self.arguments[0] = "/" + spec.origin  # to Sphinx, one leading slash means the book's own folder
-        self.options |= {"language": "python", "pyobject": name}
-        if "." in name:
-            self.options["dedent"] = 4
+        self.options |= {"language": "python", "pyobject": name, "class": ["quoted-source"]}
         return super().run()
 
 
@@ -56,6 +54,7 @@ def _configure(app: Sphinx, config: Any) -> None:
     use_own_kernel(Path(app.doctreedir) / "jupyter")
     url = colab.repository_url(sources_folder())
     config.html_theme_options |= {
+        "navbar_persistent": [],  # otherwise the theme adds a second top bar, and the menu button stops working
         "repository_url": url or "",
         "use_repository_button": bool(url),
         "repository_branch": colab.PAGES_BRANCH,

@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from perturbqa.config import PUBLISHED, TRAINING_PRESETS, Config
+from perturbqa.config import PUBLISHED, READING, RECIPE, TRAINING_PRESETS, Config
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import digest, file_sha256
 from perturbqa.perturbations.view import View
@@ -21,8 +21,6 @@ METHOD_VERSION = 1
 EVALUATION_SEED = 0
 DISTRIBUTIONS_TEST = Test("sample_dev", View("clean"), 2)
 
-_SHARED = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
-_TRAINING = ("epochs", "batch_size", "learning_rate", "trainable_layers", "train_size")
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".txt", ".model")
 
 
@@ -58,7 +56,7 @@ class Keys:
             spacing = run.spacing or config.spacing
             # A list, because the order of the terms decides which random numbers each one gets.
             terms = [[*self._view(View(name, config.keep_answer, spacing)), w] for name, w in lambdas.items()]
-            inputs |= self._settings(*_SHARED, *_TRAINING)
+            inputs |= config.select(*RECIPE)
             inputs |= {"seed": run.seed, "data": self._data(config.train_data), "terms": terms}
             label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
         return Key(f"{_slug(run.model)}/{label}-{digest(inputs)}/training{SUFFIX}", inputs)
@@ -81,7 +79,7 @@ class Keys:
         return self._identity(f"the model {model}", lambda: _revision(model))
 
     def _prediction(self, training: Key) -> dict[str, Any]:
-        return {"training": digest(training.inputs), **self._settings(*_SHARED, "max_answer_length")}
+        return {"training": digest(training.inputs), **self._config.select(*READING, "max_answer_length")}
 
     def _questions(self, test: Test) -> dict[str, Any]:
         size = test.size
@@ -89,9 +87,6 @@ class Keys:
             what = f"the {test.part} of {test.data}, {test.size} asked for and {test.reserved} reserved"
             size = self._identity(what, lambda: len(self._datasets.for_test(test)))
         return {"data": self._data(test.data), "part": test.part, "size": size}
-
-    def _settings(self, *names: str) -> dict[str, Any]:
-        return {name: getattr(self._config, name) for name in names}
 
     def _method(self) -> int:
         return self._identity("the method version", lambda: METHOD_VERSION)

@@ -12,6 +12,7 @@ from perturbqa.data.example import group_of
 from perturbqa.data.sources import data_folder
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.metrics import worst_variants
+from perturbqa.progress import say
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests, is_searched, search_jobs
 from perturbqa.study.keys import Key, Keys, not_published
@@ -65,12 +66,19 @@ class Study:
 
     def complete(self, jobs: Sequence[Job]) -> None:
         """Make whatever records the jobs lack, the lambda search's included."""
-        # More than one round only if lost weights came out different, which outdates their earlier results.
-        while pending := [job for job in jobs if not self.is_done(job)]:
+        # A second round is needed only if lost weights came out different, which outdates their earlier results.
+        for attempt in range(3):
+            pending = [job for job in jobs if not self.is_done(job)]
+            if not pending:
+                return
             if self.manifest:
                 raise not_published(f"these settings ({pending[0].run})")
+            if attempt == 2:
+                raise PerturbQAError(f"The records of {pending[0].run} do not last in {self.out}; is that disk sound?")
             self.worker.check([*pending, *(step for job in pending for step in self._searches_for(job.run))])
-            for job in pending:
+            for number, job in enumerate(pending, start=1):
+                if len(pending) > 1:
+                    say(f"Run {number} of {len(pending)}")
                 self.worker.complete(job, self.lambdas(job.run))
 
     def complete_all(self) -> None:

@@ -83,11 +83,14 @@ def test_equations_and_their_code_render_with_no_network(html, page):  # noqa: F
     assert all(url.startswith(("file:", "data:")) for url in requested)
 
 
-def test_no_page_is_wider_than_a_phone(html, page):  # noqa: F811
+def test_on_a_phone_pages_fit_and_the_menu_opens(html, page):  # noqa: F811
     page.set_viewport_size({"width": 390, "height": 800})
     for name in ("book/index", "book/guide/settings", "notebooks/cross_perturbation", "notebooks/human_evaluation"):
         page.goto((html / f"{name}.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
+    page.get_by_label("Toggle primary sidebar").or_(page.get_by_title("Toggle primary sidebar")).click()
+    page.get_by_role("link", name="Related work").click()
+    assert page.url.endswith("related_work.html")
 
 
 def test_a_plain_build_fails_when_a_cell_raises_and_has_no_button_without_an_address(tmp_path):

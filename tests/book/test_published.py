@@ -1,11 +1,12 @@
 """The committed records, which must stay readable with no data, model or network."""
 
 import json
+import re
 import shutil
 import socket
 
 import pytest
-from support import cli
+from support import ROOT, cli
 
 from perturbqa import PerturbQAError, Study
 from perturbqa.config import published_folder
@@ -53,3 +54,11 @@ def test_publishing_replaces_old_records_and_nothing_else(tmp_path):
     (tmp_path / "results" / "mine.json").write_text(json.dumps("precious"))
     assert "would delete it" in cli("publish", "study", "--to", "results").stderr
     assert (tmp_path / "results" / "mine.json").exists()
+
+
+def test_the_guides_python_examples_run(tiny_model, capsys):
+    blocks = re.findall(r"```python\n(.*?)```", (ROOT / "book" / "guide" / "api.md").read_text("utf-8"), re.DOTALL)
+    tiny = f"load_config('demo', models={str(tiny_model('distilbert'))!r}, trainable_layers=1)"
+    exec("\n".join(blocks).replace('load_config("demo")', tiny), {})
+    printed = capsys.readouterr().out
+    assert "f1=100.0, n=64" in printed and "shuf_sent" in printed

@@ -40,6 +40,11 @@ def test_mrqa_trains_on_inclusive_spans_and_scores_against_answers(tmp_path, hea
     ]
 
 
+def test_a_slipped_mrqa_span_moves_to_its_text(tmp_path):
+    reading = read(write(tmp_path / "f", MRQA | {"context": " The cat sat."}))
+    assert (reading.examples[0].spans, len(reading.repaired)) == (((5, 8),), 3)
+
+
 def test_ids_are_text_in_data_and_predictions_and_one_question_may_have_two(tmp_path):
     assert [e.id for e in read(write(tmp_path / "f", squad(qa(1), qa("01")))).examples] == ["1", "01"]
     assert read_predictions(write(tmp_path / "p", {1: 1950})) == {"1": "1950"}

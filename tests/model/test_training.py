@@ -165,3 +165,17 @@ def test_only_the_top_layers_and_the_head_train(load_reader):
     changed = {name for name, value in reader.model.state_dict().items() if not value.equal(before[name])}
     assert {"qa_outputs.weight", "roberta.encoder.layer.1.output.dense.weight"} <= changed
     assert all(name.startswith(("qa_outputs", "roberta.encoder.layer.1.")) for name in changed)
+
+
+def test_a_checkpoint_folder_keeps_other_files_and_refuses_another_run(load_reader, tmp_path):
+    (tmp_path / "step-notes.txt").write_text("mine")
+    settings, examples = {"batch_size": 1, "epochs": 1, "checkpoint_steps": 1}, sample("train")[:4]
+    train(load_reader(**settings), examples, {}, checkpoint_folder=tmp_path)
+    assert sorted(path.stem for path in tmp_path.iterdir())[::2] == ["step-00000003", "step-00000004", "step-notes"]
+    with pytest.raises(PerturbQAError, match="a run with other data or settings"):
+        train(load_reader(**settings), examples, {"del_que": 1.0}, checkpoint_folder=tmp_path)
+
+
+def test_an_example_without_a_span_is_refused_before_the_first_step(load_reader):
+    with pytest.raises(PerturbQAError, match="'q' has no answer span"):
+        train(load_reader(), [*sample("train"), example("No answer here.")], {})
