@@ -15,7 +15,7 @@ from perturbqa.config import sources_folder
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say
 from perturbqa.rendering.kernel import use_own_kernel
-from perturbqa.study.store import claim
+from perturbqa.study.locks import claim
 from perturbqa.study.study import Study
 
 

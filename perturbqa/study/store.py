@@ -3,17 +3,14 @@
 import gzip
 import json
 import zlib
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
-from filelock import FileLock, Timeout
 from pydantic import ValidationError
 
 from perturbqa.errors import PerturbQAError, first_line
-from perturbqa.files import digest, remove_partials, write_bytes
-from perturbqa.progress import is_main_process, say
+from perturbqa.files import remove_partials, write_bytes
+from perturbqa.progress import say
 from perturbqa.study.processes import from_main
 from perturbqa.study.records import FORMAT, Manifest, Record
 
@@ -81,25 +78,3 @@ def _refuse_newer(path: Path, content: object) -> None:
     version = content.get("format") if isinstance(content, dict) else None
     if isinstance(version, int) and version > FORMAT:
         raise PerturbQAError(f"{path} has format {version}, from a newer perturbqa; upgrade to read it")
-
-
-@contextmanager
-def claim(out: Path, name: str, description: str) -> Iterator[None]:
-    """Keep other commands off one piece of work. The system drops the lock when its holder dies."""
-    if not is_main_process():
-        yield
-        return
-    lock = FileLock(out / ".locks" / f"{digest(name)}.lock")
-    try:
-        (out / ".locks").mkdir(parents=True, exist_ok=True)
-        try:
-            lock.acquire(blocking=False)
-        except Timeout:
-            say(f"Waiting for another command that is working on {description}")
-            lock.acquire(poll_interval=1)
-    except OSError as error:
-        raise PerturbQAError(f"Cannot write to {out}: {error.strerror}") from error
-    try:
-        yield
-    finally:
-        lock.release()

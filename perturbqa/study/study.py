@@ -17,6 +17,7 @@ from perturbqa.study.datasets import Datasets
 from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests, is_searched, search_jobs
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
+from perturbqa.study.locks import is_claimed
 from perturbqa.study.records import CueRecord, Distribution, EvaluationRecord, Manifest, TrainingRecord
 from perturbqa.study.search import search_table
 from perturbqa.study.store import Store, read_manifest, write_manifest
@@ -76,10 +77,7 @@ class Study:
             if attempt == 2:
                 raise PerturbQAError(f"The records of {pending[0].run} do not last in {self.out}; is that disk sound?")
             self.worker.check([*pending, *(step for job in pending for step in self._searches_for(job.run))])
-            for number, job in enumerate(pending, start=1):
-                if len(pending) > 1:
-                    say(f"Run {number} of {len(pending)}")
-                self.worker.complete(job, self.lambdas(job.run))
+            self._work_off(pending)
 
     def complete_all(self) -> None:
         """Run every experiment of the book, and write the manifest that lists their records."""
@@ -166,6 +164,20 @@ class Study:
         """The settings that differ from the preset's."""
         preset = load_config(self.preset).model_dump(mode="json")
         return {name: value for name, value in self.config.model_dump(mode="json").items() if value != preset[name]}
+
+    def _work_off(self, jobs: Sequence[Job]) -> None:
+        """In order, but a run that another command holds is left for last, so that the two share the work."""
+
+        def is_free(job: Job) -> bool:
+            return self.knows_lambdas(job.run) and not is_claimed(self.out, self.key(job.run).folder)
+
+        left = list(jobs)
+        while left:
+            job = next(filter(is_free, left), left[0])
+            left.remove(job)
+            if len(jobs) > 1:
+                say(f"Run {len(jobs) - len(left)} of {len(jobs)}")
+            self.worker.complete(job, self.lambdas(job.run))
 
     def _lambda(self, run: Run, name: str) -> float:
         if run.weight is not None:

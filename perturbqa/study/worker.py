@@ -17,10 +17,10 @@ from perturbqa.study.datasets import Datasets
 from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, dev_tests
 from perturbqa.study.keys import DISTRIBUTIONS_TEST, Key, Keys
 from perturbqa.study.ledger import Ledger, weights_digest
+from perturbqa.study.locks import claim
 from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
 from perturbqa.study.records import CueRecord, DistributionsRecord, EvaluationRecord, Provenance, TrainingRecord
-from perturbqa.study.store import claim
 
 
 class Worker:

@@ -1,6 +1,7 @@
 import gzip
 import json
 import shutil
+from contextlib import ExitStack
 
 import pandas as pd
 import pytest
@@ -10,6 +11,7 @@ from perturbqa import PerturbQAError, Study, register
 from perturbqa.analysis.grid import grids
 from perturbqa.study import worker
 from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs, search_jobs
+from perturbqa.study.locks import claim
 
 
 @pytest.fixture(scope="module")
@@ -179,3 +181,18 @@ def test_records_hold_no_passage_text_and_the_manifest_lists_them_all(finished):
     assert [finished / "records" / name for name in manifest["records"]] == paths
     text = "".join(gzip.decompress(p.read_bytes()).decode() for p in paths if "distributions" not in p.name)
     assert not any(item.question in text or item.context[:30] in text for item in sample("dev"))
+
+
+def test_a_run_that_another_command_holds_is_left_for_last(reopen, monkeypatch):
+    study = reopen(conditions="none,del_que", seeds=1)
+    first, second = grid_jobs(study.config, ())
+    order, complete = [], study.worker.complete
+    with ExitStack() as other_command:
+        other_command.enter_context(claim(study.out, study.key(first.run).folder, ""))
+        monkeypatch.setattr(
+            study.worker,
+            "complete",
+            lambda job, terms: (order.append(job), other_command.close(), complete(job, terms)),
+        )
+        study.complete([first, second])
+    assert order == [second, first]

@@ -1,0 +1,50 @@
+"""Keep commands that share an output folder off each other's work. The system drops a lock when its holder dies."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
+from perturbqa.progress import is_main_process, say
+from perturbqa.study.processes import from_main
+
+
+@contextmanager
+def claim(out: Path, name: str, description: str) -> Iterator[None]:
+    """Hold the lock on one piece of work, waiting for it if need be."""
+    lock = _lock(out, name)
+    if is_main_process() and not _try_to_acquire(lock, out):
+        say(f"Waiting for another command that is working on {description}")
+        lock.acquire(poll_interval=1)
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_claimed(out: Path, name: str) -> bool:
+    def probe() -> bool:
+        lock = _lock(out, name)
+        is_free = _try_to_acquire(lock, out)
+        lock.release()
+        return not is_free
+
+    return from_main(probe)
+
+
+def _lock(out: Path, name: str) -> FileLock:
+    return FileLock(out / ".locks" / f"{digest(name)}.lock")
+
+
+def _try_to_acquire(lock: FileLock, out: Path) -> bool:
+    try:
+        Path(lock.lock_file).parent.mkdir(parents=True, exist_ok=True)
+        lock.acquire(blocking=False)
+    except Timeout:
+        return False
+    except OSError as error:
+        raise PerturbQAError(f"Cannot write to {out}: {error.strerror}") from error
+    return True
