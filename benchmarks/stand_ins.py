@@ -21,7 +21,7 @@ PERTURBATION = "del_func"
 @click.command(help=__doc__)
 @click.option("--data-dir", type=click.Path(path_type=Path))
 @click.option("--model", default="google/bert_uncased_L-2_H-128_A-2", show_default=True)
-@click.option("--train-size", default=3200, show_default=True)
+@click.option("--train-size", default=2000, show_default=True)
 @click.option("--eval-size", default=500, show_default=True)
 @click.option("--learning-rate", default=5e-4, show_default=True)
 def main(data_dir: Path | None, model: str, train_size: int, eval_size: int, learning_rate: float) -> None:

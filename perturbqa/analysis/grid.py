@@ -116,7 +116,7 @@ def plus_minus(mean: float, deviation: float, decimals: int) -> str:
 def with_interval(interval: Interval, spec: str) -> str:
     if np.isnan(interval.value):
         return "–"
-    return f"{interval.value:{spec}} [{interval.low:{spec}}, {interval.high:{spec}}]"
+    return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
 def _labels(tests: Sequence[Test], dev_data: str) -> dict[tuple[str, str], str]:

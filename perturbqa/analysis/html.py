@@ -36,6 +36,7 @@ def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
     """A titled table of ready-made strings. It scrolls sideways on a narrow screen."""
     flat = frame.rename_axis(columns=None).reset_index()
     body = flat.to_html(index=False, escape=True, border=0, na_rep="–", justify="right")
+    body = body.replace(" ± ", "\u00a0±\u00a0")  # cells may wrap, but not here
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
     return Html(
         f'<p class="title"><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{body}</div>{footer}'

@@ -31,7 +31,7 @@ def grid_of(metric, values, **constants):
 def test_means_deviations_and_differences_by_hand():
     grid = grid_of("f1", {"none": [[0, 100], [100, 100]], "all": [[10, 110], [110, 110]], "untrained": [[0, 0]]})
     markup = grid.summary("f1", "F1").markup
-    assert "75.0 ± 35.36" in markup and "<td>0.0</td>" in markup and "&lt;b&gt;model" in markup
+    assert "75.0\u00a0±\u00a035.36" in markup and "<td>0.0</td>" in markup and "&lt;b&gt;model" in markup
     assert grid.differences("f1").loc["all", "t"] == pytest.approx((10, 10, 10))
     assert grid.differences("f1").loc["untrained", "t"].value == -75
 
@@ -52,7 +52,7 @@ def test_the_papers_numbers_are_labelled_as_the_papers():
     assert paper_table(5, "roberta-base").loc["shuf_sent", "nq"] == 17.5
     assert list(paper_table(3, "bert-base")) == ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
     assert "The paper&#x27;s Table 5, RoBERTa-base" in papers_tables(5).markup
-    assert "17.5 ± 3.90" in papers_tables(5).markup
+    assert "17.5\u00a0±\u00a03.90" in papers_tables(5).markup
 
 
 def test_a_users_passage_stays_text():
