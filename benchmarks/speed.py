@@ -125,7 +125,7 @@ def measure(data_dir: Path | None, model: str, rounds: int, batch_size: int, pre
 
 @click.command(help=__doc__)
 @click.option("--data-dir", type=click.Path(path_type=Path))
-@click.option("--model", default="deepset/tinyroberta-squad2", show_default=True)
+@click.option("--model", default="sentence-transformers/all-MiniLM-L6-v2", show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=2, show_default=True)
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--precision", default="fp32", show_default=True, help="Of all contenders alike.")

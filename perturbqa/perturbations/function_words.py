@@ -3,7 +3,8 @@
 WORD_CLASSES = {
     "articles": "a an the",
     "demonstratives": "this that these those",
-    "quantifiers": "all another any both each either enough every few less many more most much neither no none other "
+    # Not "many" and "much": the Penn Treebank tags them as adjectives, and "how many" would vanish altogether.
+    "quantifiers": "all another any both each either enough every few less more most neither no none other "
     "others several some such",
     "personal pronouns": "i me we us you he him she her it they them",
     "possessives": "my mine our ours your yours his hers its their theirs",

@@ -53,7 +53,7 @@ def text_of(html, name):
 @pytest.mark.parametrize("name", RESULT_PAGES)
 def test_a_results_page_says_what_made_it_and_shows_figures_but_no_progress(html, name):
     text = text_of(html, f"notebooks/{name}")
-    assert all(part in text for part in ("not evidence", "Preset:</strong> demo", "tiny-roberta", "<table", ".svg"))
+    assert all(part in text for part in ("not evidence", "Preset:</strong> demo", "tiny-roberta", "This run", ".svg"))
     assert not re.search(r"it/s|step/s|question/s|stderr|my out|Figure size", text)
 
 

@@ -46,7 +46,7 @@ def test_all_notebooks_share_their_overrides_and_install_cell(notebook):
 @every_notebook
 def test_a_notebooks_own_parameters_are_declared_and_shadow_no_setting(notebook):
     own = defaults(notebook).keys() - defaults(NOTEBOOKS["adversarial"]).keys()
-    declared = re.search(r"own=(\[.*?\])", "".join(cell.source for cell in notebook.cells), re.DOTALL)
+    declared = re.search(r"own ?= ?(\[.*?\])", "".join(cell.source for cell in notebook.cells), re.DOTALL)
     assert own == set(ast.literal_eval(declared[1]) if declared else [])
     assert not own & Config.model_fields.keys()
 

@@ -49,9 +49,9 @@ def test_sentences_split_only_at_white_space_and_never_inside_an_answer():
 
 
 def test_del_func_by_hand():
-    item = example('The US left in May, but it may return. May we "ask"? No mark', "in May", "Who left, and when?")
+    item = example('The US left in May, but it may return. May we "ask"? No mark', "in May", "How many left, and when?")
     result = perturb(item, "del_func")
-    assert (result.question, result.context) == ("left?", "US left May return. ask? mark")
+    assert (result.question, result.context) == ("many left?", "US left May return. ask? mark")
     assert result.example.spans == ()  # it spares no answer
     assert result.example.answers == ("in May",)
 
