@@ -21,6 +21,8 @@ def lost_spans_table(grid: Grid) -> Html:
 def plot_effects(grid: Grid) -> None:
     for test, rows in grid.rows.dropna(subset="effect").groupby("test", sort=False):
         axes = new_axes(f"{test} ({grid.model})", height=1.0 + 0.28 * len(grid.conditions))
-        sns.boxplot(rows, x="effect", y="condition", order=grid.conditions, whis=(5, 95), showfliers=False, ax=axes)
+        sns.boxplot(
+            rows, x="effect", y="condition", order=grid.conditions, whis=(5, 95), showfliers=False, color="C9", ax=axes
+        )
         axes.axvline(0, color="black", linewidth=0.8)
-        axes.set(xlim=(-1, 1), xlabel="d", ylabel="trained against")
+        axes.set(xlim=(-1, 1), xticks=[-1, -0.5, 0, 0.5, 1], xlabel="d", ylabel="trained against")

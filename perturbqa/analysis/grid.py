@@ -116,6 +116,7 @@ def plus_minus(mean: float, deviation: float, decimals: int) -> str:
 def with_interval(interval: Interval, spec: str) -> str:
     if np.isnan(interval.value):
         return "–"
+    spec = spec.replace(".", "z.")  # no -0.0
     return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 

@@ -93,6 +93,14 @@ def test_on_a_phone_pages_fit_and_the_menu_opens(html, page):  # noqa: F811
     assert page.url.endswith("related_work.html")
 
 
+@pytest.mark.parametrize("scheme", ["light", "dark"])
+def test_outputs_take_the_pages_text_colour(html, page, scheme):  # noqa: F811
+    page.emulate_media(color_scheme=scheme)
+    page.goto((html / "notebooks" / "adversarial.html").as_uri())
+    colours = [page.eval_on_selector(part, "e => getComputedStyle(e).color") for part in (".origin p", "article p")]
+    assert colours[0] == colours[1]
+
+
 def test_a_plain_build_fails_when_a_cell_raises_and_has_no_button_without_an_address(tmp_path):
     """The real `_config.yml` around one small notebook."""
     config = yaml.safe_load((ROOT / "_config.yml").read_text())
