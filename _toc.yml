@@ -5,7 +5,7 @@ parts:
     chapters:
       - file: book/introduction
       - file: book/method
-  - caption: Its experiments, run again
+  - caption: Its experiments
     chapters:
       - file: notebooks/perturbations
       - file: notebooks/training

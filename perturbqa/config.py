@@ -101,7 +101,7 @@ class Config(BaseModel):
     keep_answer: bool = _setting(True, "`shuf_word` moves each gold span as one unit.")
     spacing: Literal["natural", "tokenized"] = _setting("natural", "`tokenized` applies `respace` after perturbing.")
     entropy_over: Literal["padded", "context"] = _setting(
-        "padded", "The positions that entropy covers: all `max_length`, or context tokens only."
+        "padded", "Entropy covers all `max_length` positions if `padded`, and only the passage if `context`."
     )
 
     spacing_data: Names = _setting(("nq",), "Pre-tokenized test sets for the spacing experiment; `[]` skips it.")
@@ -120,10 +120,12 @@ class Config(BaseModel):
     max_answer_length: Count = _setting(30, "Tokens in the longest span that can be predicted.")
     pad_stand_ins: Limit = _setting(8, "Pad positions computed in place of all of them; `null` pads in full.")
     precision: Literal["auto", "fp32", "bf16", "fp16"] = _setting(
-        "auto", "`auto` takes what the hardware does natively."
+        "auto", "`fp32`, `bf16`, `fp16`, or `auto` for what the hardware does natively."
     )
 
-    token_budget: Limit = _setting(None, "Tokens in one forward pass; `null` chooses by device. Not part of any key.")
+    token_budget: Limit = _setting(
+        None, "Tokens in one forward pass; `null` chooses by device. Changing it retrains nothing."
+    )
     checkpoint_minutes: Positive = _setting(5.0, "Time between the checkpoints from which a run resumes.")
     checkpoint_steps: Limit = _setting(None, "Also checkpoint after every so many steps.")
 

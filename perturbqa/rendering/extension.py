@@ -47,7 +47,7 @@ class Preset(SphinxDirective):
 
     def run(self) -> list[nodes.Node]:
         text = (PRESET_FOLDER / f"{self.arguments[0]}.yaml").read_text(encoding="utf-8")
-        return [nodes.literal_block(text, text, language="yaml")]
+        return [nodes.literal_block(text, text, language="yaml", classes=["quoted-source"])]
 
 
 def _configure(app: Sphinx, config: Any) -> None:
