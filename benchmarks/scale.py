@@ -1,7 +1,7 @@
 """How time and memory grow with the number of questions and the length of contexts.
 
 The encoder is tiny and random, with a real tokenizer, so that what shows is perturbqa's own cost. Each measurement
-has a process of its own, and memory is its peak above what it held once the model was loaded.
+has a process of its own. Time is its CPU time, and memory its peak above what it held once the model was loaded.
 """
 
 import gzip
@@ -48,7 +48,7 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
     lambdas = dict.fromkeys(reader.config.perturbations, 1.0)
     examples = subsample(read(locate("squad_dev", data)).examples, questions) if questions else []
     examples = [replace(example, context=" ".join([example.context] * repeats)) for example in examples]
-    loaded, started = peak_megabytes(), time.perf_counter()
+    loaded, started = peak_megabytes(), time.process_time()
     if task == "prepare":
         datasets = Datasets(data)
         datasets.sha256(reader.config.train_data)
@@ -63,7 +63,7 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
     else:
         examples = read(str(data)).examples
         evaluate(reader, examples, View(CLEAN))
-    elapsed = time.perf_counter() - started
+    elapsed = time.process_time() - started
     return {"questions": len(examples), "seconds": round(elapsed, 1), "megabytes": round(peak_megabytes() - loaded)}
 
 
