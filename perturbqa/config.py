@@ -11,6 +11,7 @@ from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationEr
 
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.perturbations.registry import PAPER, USERS, load_plugin, registered
+from perturbqa.perturbations.view import CLEAN, View
 
 PUBLISHED = "published"
 PRESET_FOLDER = Path(__file__).parent / "presets"
@@ -97,6 +98,15 @@ class Config(BaseModel):
     eval_size: Limit = _setting(None, "Dev questions, and the most that any other test set gets; `null` takes all.")
     ood_size: Limit = _setting(None, "Questions from each other domain, if fewer than `eval_size`.")
     adversarial_size: Limit = _setting(None, "Groups from each adversarial set, if fewer than `eval_size`.")
+    headline: Names = _setting((), "Conditions that get `eval_size` questions from every test set, not just from dev.")
+
+    follow_up: Names = _setting(
+        (),
+        "If set, the models after the first are a smaller check: they take its lambdas, have no `headline` and no "
+        "spacing experiment, and only these conditions get every seed and, if searched for, the lambda grid.",
+    )
+    reference_models: Names = _setting((), "QA checkpoints to test as they are, with each reading of `shuf_word`.")
+    reference_scale: Count = _setting(2, "Those need no training, so they get this many times `eval_size` questions.")
 
     keep_answer: bool = _setting(True, "`shuf_word` moves each gold span as one unit.")
     spacing: Literal["natural", "tokenized"] = _setting("natural", "`tokenized` applies `respace` after perturbing.")
@@ -132,7 +142,9 @@ class Config(BaseModel):
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         _require_known("perturbations", self.perturbations, registered())
-        _require_known("conditions", self.conditions, ["none", "all", "untrained", *self.perturbations])
+        _require_known("conditions", self.conditions, self.known_conditions)
+        for setting in ("headline", "follow_up"):  # a preset may list one that `perturbations` now leaves out
+            _require_known(setting, getattr(self, setting), ["none", "all", *registered()])
         _require_known("lambdas", self.lambdas, registered())
         _require_known("search", self.search, registered())
         for name, value in self:
@@ -144,6 +156,14 @@ class Config(BaseModel):
                 f"max_question_length={self.max_question_length} tokens; lower one of the two"
             )
         return self
+
+    @property
+    def known_conditions(self) -> list[str]:
+        return ["none", "all", "untrained", *self.perturbations]
+
+    def view(self, name: str) -> View:
+        """How these settings show an example through a perturbation, or `clean`."""
+        return View(CLEAN) if name == CLEAN else View(name, self.keep_answer, self.spacing)
 
     def select(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}

@@ -12,7 +12,6 @@ from perturbqa.data.readers import nearest_match
 from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.text import is_mark, tokens
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.study.jobs import view_of
 
 
 def typed_example(question: object, context: object, answer: object) -> Example:
@@ -26,13 +25,13 @@ def typed_example(question: object, context: object, answer: object) -> Example:
 
 def show_views(config: Config, example: Example, seed: int = 0) -> Html:
     names = (CLEAN, *config.perturbations)
-    return join(_shown(name, view_of(config, name)(example, seed).example) for name in names)
+    return join(_shown(name, config.view(name)(example, seed).example) for name in names)
 
 
 def change_table(config: Config, examples: Sequence[Example], title: str, seed: int = 0) -> Html:
     rows = {}
     for name in config.perturbations:
-        results = [view_of(config, name).show(example, seed) for example in examples]
+        results = [config.view(name).show(example, seed) for example in examples]
         shares = {
             "examples changed": sum(changed for _, changed in results) / len(examples),
             "question words kept": _words([p.question for p, _ in results]) / _words([e.question for e in examples]),

@@ -1,6 +1,5 @@
 """Section 3.3: what each lambda does to clean and to perturbed questions."""
 
-from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -11,17 +10,17 @@ from perturbqa.analysis.html import Html, paragraph, table
 from perturbqa.analysis.origin import data_note
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.intervals import Interval
-from perturbqa.study.jobs import search_jobs, searched_perturbations
+from perturbqa.study.jobs import search_jobs, searches
 from perturbqa.study.study import Study
 
 
 def show_searches(study: Study) -> None:
-    names = searched_perturbations(study.config)
-    if not names:
+    pairs = [(model, name) for model in study.config.models for name in searches(study.config, model)]
+    if not pairs:
         display(
             paragraph("This study searches for no lambda. List perturbations in the setting 'search' to start one.")
         )
-    for model, name in product(study.config.models, names):
+    for model, name in pairs:
         search, title = study.search(model, name), f"{Path(model).name}, {name}"
         note = data_note(study, search_jobs(study.config, model, name))
         display(_table(search, name, title, f"Rule: {study.config.search_rule}. One seed. {note}"))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from perturbqa.analysis.html import Html, join, paragraph
 from perturbqa.analysis.plots import legend_below, new_axes
-from perturbqa.study.jobs import UNTRAINED, Run
+from perturbqa.study.jobs import Run
 from perturbqa.study.records import Distribution
 from perturbqa.study.study import Study
 
@@ -17,7 +17,7 @@ _START, _END = "1,115,178", "222,143,5"  # the colour-blind palette's blue and o
 
 
 def plot_curves(study: Study, run: Run) -> None:
-    if run.condition == UNTRAINED:
+    if not run.is_trained:
         return
     record = study.training(run)
     curves = pd.DataFrame(record.curves, dtype=float).assign(step=lambda frame: frame.index + 1)
@@ -39,7 +39,7 @@ def plot_curves(study: Study, run: Run) -> None:
 
 
 def describe_run(study: Study, run: Run) -> Html:
-    if run.condition == UNTRAINED:
+    if not run.is_trained:
         return paragraph("This model is evaluated as it is, so there are no curves.")
     record = study.training(run)
     made, counts = record.provenance, record.counts

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from perturbqa.analysis.html import Html, join, paragraph
 from perturbqa.data.sources import SAMPLES, title_of
-from perturbqa.study.jobs import UNTRAINED, Job
+from perturbqa.study.jobs import Job
 from perturbqa.study.records import DataUsed, TrainingRecord
 from perturbqa.study.study import Study
 
@@ -69,7 +69,7 @@ def _count(data: DataUsed) -> str:
 
 
 def _trainings(study: Study, jobs: Sequence[Job]) -> list[TrainingRecord]:
-    return [study.training(job.run) for job in jobs if job.run.condition != UNTRAINED]
+    return [study.training(job.run) for job in jobs if job.run.is_trained]
 
 
 def _tested(study: Study, jobs: Sequence[Job]) -> list[DataUsed]:

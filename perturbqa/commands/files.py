@@ -15,7 +15,6 @@ from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_json
 from perturbqa.perturbations.export import to_squad
-from perturbqa.perturbations.view import View
 from perturbqa.progress import say
 
 
@@ -41,7 +40,7 @@ def perturb(
     The settings that matter here are keep_answer, spacing and plugins.
     """
     config = load_config("paper", None, **parse_assignments(assignments))
-    view = View(name, config.keep_answer, config.spacing)
+    view = config.view(name)
     path = locate(file, data_dir)
     if output and output.exists() and output.samefile(path):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")

@@ -13,7 +13,7 @@ from perturbqa.commands.options import PATH, data_dir_option, json_option, set_o
 from perturbqa.config import PUBLISHED, TRAINING_PRESETS, parse_assignments
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import is_main_process, process_count, say
-from perturbqa.study.jobs import UNTRAINED, all_jobs, full_job
+from perturbqa.study.jobs import all_jobs, full_job
 
 if TYPE_CHECKING:
     from perturbqa.study.study import Study
@@ -82,7 +82,7 @@ def train(
         say(f"Reusing the records of {job.run}")
     elif evaluate:
         study.complete([job])
-    if job.run.condition != UNTRAINED:
+    if job.run.is_trained:
         folder = study.checkpoint(job.run)
         if is_main_process():
             click.echo(folder)

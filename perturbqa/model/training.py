@@ -76,7 +76,7 @@ class Trainer:
 
     def __post_init__(self) -> None:
         config, hardware, model = self.reader.config, self.reader.hardware, self.reader.model
-        self.views = [View(name, config.keep_answer, config.spacing) for name in self.lambdas]
+        self.views = [config.view(name) for name in self.lambdas]
         self.reader.freeze_lower_layers()
         self.parameters = [parameter for parameter in model.parameters() if parameter.requires_grad]
         self.optimizer = torch.optim.Adam(self.parameters, lr=config.learning_rate, eps=1e-8, fused=True)

@@ -3,11 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from random import Random
+from typing import Literal
 
 from perturbqa.data.example import Example, Span
 from perturbqa.perturbations.function_words import is_function_word
 from perturbqa.perturbations.perturbed import CharMap, Perturbed, Piece, rearrange, same_but_for_spaces
 from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences
+
+KeepAnswer = bool | Literal["first"]
 
 
 def del_func(example: Example, rng: Random) -> Perturbed:
@@ -26,11 +29,14 @@ def del_que(example: Example, rng: Random) -> Perturbed:
     return replace(Perturbed.unchanged(example), question="")
 
 
-def shuf_word(example: Example, rng: Random, keep_answer: bool = True) -> Perturbed:
-    """Shuffle the words and marks within each sentence. With `keep_answer`, a gold span moves as one unit."""
+def shuf_word(example: Example, rng: Random, keep_answer: KeepAnswer = True) -> Perturbed:
+    """Shuffle the words and marks within each sentence. With `keep_answer`, a gold span moves as one unit.
+
+    "first" keeps only the first gold span whole, a milder reading of the caption of the paper's Table 1.
+    """
 
     def shuffle(text: str, sentence: Sentence, gold: Sequence[Span]) -> Sentence:
-        units = _fuse(sentence, gold) if keep_answer else sentence
+        units = _fuse(sentence, gold[:1] if keep_answer == "first" else gold) if keep_answer else sentence
         return Sentence(_shuffled(text, units.body, rng), units.final_mark)
 
     return _rewrite_sentences(example, shuffle)

@@ -8,7 +8,7 @@ import numpy as np
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.files import digest
-from perturbqa.perturbations.paper import shuf_word
+from perturbqa.perturbations.paper import KeepAnswer, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import CONTROLS, registered
 
@@ -49,7 +49,7 @@ class View:
     """`name` is `clean`, a perturbation, or several joined by `+`. The other fields are the settings so named."""
 
     name: str
-    keep_answer: bool = True
+    keep_answer: KeepAnswer = True
     spacing: str = "natural"
 
     def __post_init__(self) -> None:
@@ -71,6 +71,10 @@ class View:
         if self.spacing == "tokenized" and steps and steps[-1] not in CONTROLS:
             result = _chain(result, self._apply("respace", result.example, rng))
         return result, changed
+
+    def describe(self) -> str:
+        """Published studies store fingerprints under this text, so it must not change for an existing view."""
+        return f"the view {self.name} with keep_answer={self.keep_answer} and spacing={self.spacing}"
 
     def fingerprint(self) -> str:
         """A digest of what this view does, not of its source, so that refactoring costs no run."""
@@ -119,7 +123,7 @@ def _chain(first: Perturbed, second: Perturbed) -> Perturbed:
 
 
 def perturb(
-    example: Example, name: str, seed: int = 0, *, keep_answer: bool = True, spacing: str = "natural"
+    example: Example, name: str, seed: int = 0, *, keep_answer: KeepAnswer = True, spacing: str = "natural"
 ) -> Perturbed:
     """Apply a perturbation by name. The result depends on the seed and the example, never on other examples."""
     return View(name, keep_answer, spacing)(example, seed)

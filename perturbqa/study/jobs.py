@@ -1,14 +1,17 @@
 """The runs and tests of each experiment, as functions of the settings."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 from typing import Literal
 
 from perturbqa.config import Config
+from perturbqa.perturbations.paper import KeepAnswer
 from perturbqa.perturbations.view import CLEAN, View
 
 UNTRAINED = "untrained"
+READINGS: dict[KeepAnswer, str] = {True: "answers kept", "first": "first answer kept", False: "answers free"}
+_SPACING_VIEWS = (CLEAN, "shuf_sent", "shuf_sent+respace", "respace")
 
 
 @dataclass(frozen=True)
@@ -20,6 +23,10 @@ class Run:
     seed: int
     weight: float | None = None
     spacing: str | None = None
+
+    @property
+    def is_trained(self) -> bool:
+        return self.condition != UNTRAINED
 
     def perturbations(self, config: Config) -> tuple[str, ...]:
         if self.condition in ("none", UNTRAINED):
@@ -52,17 +59,13 @@ class Job:
     distributions: bool = False  # also record whole distributions on a few sample questions
 
 
-def view_of(config: Config, name: str) -> View:
-    return View(CLEAN) if name == CLEAN else View(name, config.keep_answer, config.spacing)
-
-
 def dev_test(config: Config, view: View) -> Test:
     reserved = config.search_size if config.search and config.search_rule == "guarded" else 0
     return Test(config.dev_data, view, config.eval_size, reserved=reserved)
 
 
 def dev_tests(config: Config) -> tuple[Test, ...]:
-    return tuple(dev_test(config, view_of(config, name)) for name in (CLEAN, *config.perturbations))
+    return tuple(dev_test(config, config.view(name)) for name in (CLEAN, *config.perturbations))
 
 
 def ood_tests(config: Config) -> tuple[Test, ...]:
@@ -74,36 +77,69 @@ def adversarial_tests(config: Config) -> tuple[Test, ...]:
     return tuple(Test(data, View(CLEAN), size, "groups") for data in config.adversarial_data)
 
 
+def is_follow_up(config: Config, model: str) -> bool:
+    return bool(config.follow_up) and model in config.models[1:]
+
+
+def sized_for(config: Config, run: Run, tests: tuple[Test, ...]) -> tuple[Test, ...]:
+    """A headline run's tests are larger. They hold every question of the smaller ones."""
+    if run.condition not in config.headline or is_follow_up(config, run.model):
+        return tests
+    return tuple(replace(test, size=config.eval_size) for test in tests)
+
+
 def full_job(config: Config, run: Run) -> Job:
     """A run with everything that the book shows of it."""
-    return Job(run, (*dev_tests(config), *ood_tests(config), *adversarial_tests(config)), distributions=True)
+    tests = (*dev_tests(config), *ood_tests(config), *adversarial_tests(config))
+    return Job(run, sized_for(config, run, tests), distributions=True)
 
 
 def grid_runs(config: Config) -> list[Run]:
     """Every model under every condition and seed. An untrained model has nothing to vary with the seed."""
-    return [
-        Run(model, condition, seed)
-        for model, seed, condition in product(config.models, config.seeds, config.conditions)
-        if condition != UNTRAINED or seed == config.seeds[0]
-    ]
+
+    def is_repeated(run: Run) -> bool:
+        return run.is_trained and (run.condition in config.follow_up or not is_follow_up(config, run.model))
+
+    cells = product(config.models, config.seeds, config.conditions)
+    runs = (Run(model, condition, seed) for model, seed, condition in cells)
+    return [run for run in runs if run.seed == config.seeds[0] or is_repeated(run)]
 
 
 def grid_jobs(config: Config, tests: tuple[Test, ...]) -> list[Job]:
-    return [Job(run, tests) for run in grid_runs(config)]
+    return [Job(run, sized_for(config, run, tests)) for run in grid_runs(config)]
+
+
+def reference_jobs(config: Config) -> list[Job]:
+    """Checkpoints as they are, in every view, and under `shuf_word` with all gold spans whole, the first, or none."""
+    size = config.eval_size and config.eval_size * config.reference_scale
+    views = [test.view for test in dev_tests(config)]
+    if "shuf_word" in config.perturbations:
+        shuffle = config.view("shuf_word")
+        views += [replace(shuffle, keep_answer=keep) for keep in READINGS]
+    tests = tuple(replace(dev_test(config, view), size=size) for view in dict.fromkeys(views))
+    return [Job(Run(model, UNTRAINED, config.seeds[0]), tests, True) for model in config.reference_models]
 
 
 def is_searched(config: Config, perturbation: str) -> bool:
     return perturbation in config.search and perturbation not in config.lambdas
 
 
-def searched_perturbations(config: Config) -> list[str]:
+def lambda_source(config: Config, model: str) -> str:
+    """The model whose search chooses this one's lambdas."""
+    return config.models[0] if is_follow_up(config, model) else model
+
+
+def searches(config: Config, model: str) -> list[str]:
+    """The perturbations against which the model tries every lambda of the grid."""
     used = {name for run in grid_runs(config) for name in run.perturbations(config)}
+    if is_follow_up(config, model):
+        used &= set(config.follow_up)
     return [name for name in config.perturbations if name in used and is_searched(config, name)]
 
 
 def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
     """`none` and each lambda of the grid, on clean and perturbed questions."""
-    tests = tuple(dev_test(config, view_of(config, name)) for name in (CLEAN, perturbation))
+    tests = tuple(dev_test(config, config.view(name)) for name in (CLEAN, perturbation))
     if config.search_rule == "guarded":
         tests = tuple(Test(test.data, test.view, None, "held_out", config.search_size) for test in tests)
     seed = config.seeds[0]
@@ -112,8 +148,8 @@ def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
 
 
 def all_search_jobs(config: Config) -> list[Job]:
-    searches = product(config.models, searched_perturbations(config))
-    return [job for model, name in searches for job in search_jobs(config, model, name)]
+    pairs = ((model, name) for model in config.models for name in searches(config, model))
+    return [job for model, name in pairs for job in search_jobs(config, model, name)]
 
 
 def spacing_jobs(config: Config) -> list[Job]:
@@ -121,12 +157,13 @@ def spacing_jobs(config: Config) -> list[Job]:
     if not config.spacing_data or "shuf_sent" not in config.conditions:
         return []
     size = _least(config.ood_size, config.eval_size)
+    views = (replace(config.view(name), keep_answer=True, spacing="natural") for name in _SPACING_VIEWS)
     tests = (
-        *(dev_test(config, View(name)) for name in (CLEAN, "shuf_sent", "shuf_sent+respace", "respace")),
+        *(dev_test(config, view) for view in views),
         *(Test(data, View(name), size) for data in config.spacing_data for name in (CLEAN, "despace")),
     )
     jobs = []
-    for model, seed in product(config.models, config.seeds):
+    for model, seed in product(config.models[:1] if config.follow_up else config.models, config.seeds):
         treated = (Run(model, "shuf_sent", seed, config.spacing_lambda, s) for s in ("natural", "tokenized"))
         jobs += [Job(run, tests) for run in (Run(model, "none", seed), *treated)]
     return jobs
@@ -142,9 +179,11 @@ def cue_tests(config: Config) -> list[tuple[str, Test]]:
 
 
 def all_jobs(config: Config) -> list[Job]:
-    """The whole study, one job per run. The search comes first, because the grid uses its winners."""
+    """The whole study, one job per run, in order of priority. The grid follows the search for its winners."""
+    grid = [full_job(config, run) for run in grid_runs(config)]
+    trained = (*all_search_jobs(config), *grid, *spacing_jobs(config))
     merged: dict[Run, Job] = {}
-    for job in (*all_search_jobs(config), *(full_job(config, r) for r in grid_runs(config)), *spacing_jobs(config)):
+    for job in (*reference_jobs(config), *sorted(trained, key=lambda job: is_follow_up(config, job.run.model))):
         earlier = merged.get(job.run, job)
         tests = tuple(dict.fromkeys(earlier.tests + job.tests))
         merged[job.run] = Job(job.run, tests, earlier.distributions or job.distributions)

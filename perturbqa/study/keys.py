@@ -1,7 +1,7 @@
 """What determines each record. A record is reused exactly when all of it is unchanged."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -33,6 +33,10 @@ class Key:
     def folder(self) -> str:
         return self.name.rpartition("/")[0]
 
+    @property
+    def is_trained(self) -> bool:
+        return not self.folder.rpartition("/")[2].startswith(f"{UNTRAINED}-")
+
 
 def not_published(what: str) -> PerturbQAError:
     return PerturbQAError(
@@ -52,10 +56,10 @@ class Keys:
         config = self._config
         inputs: dict[str, Any] = {"method": self._method(), "revision": self.revision(run.model)}
         label = UNTRAINED
-        if run.condition != UNTRAINED:
+        if run.is_trained:
             spacing = run.spacing or config.spacing
             # A list, because the order of the terms decides which random numbers each one gets.
-            terms = [[*self._view(View(name, config.keep_answer, spacing)), w] for name, w in lambdas.items()]
+            terms = [[*self._view(replace(config.view(name), spacing=spacing)), w] for name, w in lambdas.items()]
             inputs |= config.select(*RECIPE)
             inputs |= {"seed": run.seed, "data": self._data(config.train_data), "terms": terms}
             label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
@@ -95,8 +99,7 @@ class Keys:
         return self._identity(f"the data {name}", lambda: self._datasets.sha256(name))
 
     def _view(self, view: View) -> list[str]:
-        what = f"the view {view.name} with keep_answer={view.keep_answer} and spacing={view.spacing}"
-        return [view.name, self._identity(what, view.fingerprint)]
+        return [view.name, self._identity(view.describe(), view.fingerprint)]
 
     def _identity(self, what: str, find: Callable[[], Any]) -> Any:
         if what not in self.identities:

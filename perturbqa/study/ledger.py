@@ -41,7 +41,7 @@ class Ledger:
 
     def weights_of(self, run: Key) -> str:
         """What names the run's weights, or "" before it has been trained."""
-        if "seed" not in run.inputs:  # untrained
+        if not run.is_trained:
             return run.inputs["revision"]
         record = self.training(run)
         return record.weights if record else ""

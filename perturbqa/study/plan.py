@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from perturbqa.data.example import Example
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
-from perturbqa.study.jobs import UNTRAINED, Job, Run, all_jobs, dev_tests, view_of
+from perturbqa.study.jobs import Job, Run, all_jobs, dev_tests, searches
 from perturbqa.study.study import Study
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ def _duration(seconds: float | None) -> str:
 def _state(study: Study, job: Job) -> str:
     if study.is_done(job):
         return "done"
-    if job.run.condition == UNTRAINED or not study.knows_lambdas(job.run):
+    if not job.run.is_trained or not study.knows_lambdas(job.run):
         return "to do"
     key = study.key(job.run)
     if study.ledger.training(key):
@@ -88,16 +88,12 @@ class _Clock:
         key = study.key(run) if study.knows_lambdas(run) else None
         seconds = 0.0
         # A searched perturbation's winner is one of the search's own runs.
-        is_winner = key is None and run.seed == config.seeds[0] and run.condition != "all"
-        if (
-            run.condition != UNTRAINED
-            and not is_winner
-            and not (key and (key.name in paid or study.ledger.training(key)))
-        ):
+        is_winner = key is None and run.seed == config.seeds[0] and run.condition in searches(config, run.model)
+        if run.is_trained and not is_winner and not (key and (key.name in paid or study.ledger.training(key))):
             examples = study.datasets.for_training(config)
             steps = config.epochs * math.ceil(len(examples) / config.batch_size)
             share_left = 1 - (study.ledger.steps_checkpointed(key) if key else 0) / steps
-            tokens = sum(self._tokens(examples, view_of(config, name)) for name in (CLEAN, *run.perturbations(config)))
+            tokens = sum(self._tokens(examples, config.view(name)) for name in (CLEAN, *run.perturbations(config)))
             seconds += share_left * config.epochs * tokens / self._training_rate()
             paid.update([key.name] if key else [])
         for test in job.tests:

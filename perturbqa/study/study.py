@@ -14,7 +14,7 @@ from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.metrics import worst_variants
 from perturbqa.progress import say
 from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests, is_searched, search_jobs
+from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests, is_searched, lambda_source, search_jobs
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
 from perturbqa.study.locks import is_claimed
@@ -53,7 +53,7 @@ class Study:
 
     def run(self, condition: str, seed: int | None = None, model: str | None = None) -> Run:
         """Name a run. The seed and the model default to the study's first."""
-        known = ["none", "all", UNTRAINED, *self.config.perturbations]
+        known = self.config.known_conditions
         if condition not in known:
             raise PerturbQAError(f"Unknown condition {condition!r}; {suggestion(str(condition), known)}")
         if seed is not None and (type(seed) is not int or seed < 0):
@@ -100,7 +100,8 @@ class Study:
             for test in job.tests:
                 rows = _present(self.ledger.evaluation(self.key(job.run), test)).rows
                 frame = pd.DataFrame(dict(rows)).assign(**vars(job.run), data=test.data, view=test.view.name)
-                frame = frame.astype({"effect": float, "weight": float}).assign(unit=frame["id"], counted=True)
+                frame = frame.astype({"effect": float, "weight": float})
+                frame = frame.assign(keep_answer=test.view.keep_answer, unit=frame["id"], counted=True)
                 if test.part == "groups":
                     frame["unit"] = frame["id"].map(group_of)
                     frame["counted"] = frame.index.isin(worst_variants(rows.id, rows.f1))
@@ -184,15 +185,17 @@ class Study:
             return run.weight
         if not is_searched(self.config, name):
             return self.config.stated_lambda(name)
-        if (run.model, name) not in self._winners:
-            self._winners[run.model, name] = float(self.search(run.model, name)["chosen"].idxmax())
-        return self._winners[run.model, name]
+        model = lambda_source(self.config, run.model)
+        if (model, name) not in self._winners:
+            self._winners[model, name] = float(self.search(model, name)["chosen"].idxmax())
+        return self._winners[model, name]
 
     def _searches_for(self, run: Run) -> list[Job]:
         """The search jobs whose outcome the run needs and this study has not seen yet."""
         names = run.perturbations(self.config) if run.weight is None else ()
-        open_names = [n for n in names if is_searched(self.config, n) and (run.model, n) not in self._winners]
-        return [job for name in open_names for job in search_jobs(self.config, run.model, name)]
+        model = lambda_source(self.config, run.model)
+        open_names = [n for n in names if is_searched(self.config, n) and (model, n) not in self._winners]
+        return [job for name in open_names for job in search_jobs(self.config, model, name)]
 
     def _manifest(self) -> Manifest:
         return Manifest(
@@ -205,7 +208,7 @@ class Study:
 
     @staticmethod
     def _require_trained(run: Run) -> None:
-        if run.condition == UNTRAINED:
+        if not run.is_trained:
             raise PerturbQAError("The condition 'untrained' has no training and no checkpoint of its own")
 
 

@@ -14,7 +14,7 @@ from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
 from perturbqa.study import evaluation
 from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, dev_tests
+from perturbqa.study.jobs import Job, Run, Test, dev_tests
 from perturbqa.study.keys import DISTRIBUTIONS_TEST, Key, Keys
 from perturbqa.study.ledger import Ledger, weights_digest
 from perturbqa.study.locks import claim
@@ -33,7 +33,7 @@ class Worker:
     def check(self, jobs: Iterable[Job]) -> None:
         """Open every file and model that the jobs need, so that a bad one stops the study before it trains."""
         for job in jobs:
-            is_trained = job.run.condition != UNTRAINED
+            is_trained = job.run.is_trained
             if is_trained and self._first_time("training data"):
                 self.datasets.for_training(self.config)
             for test in filter(self._first_time, job.tests):
@@ -45,9 +45,10 @@ class Worker:
                     reader.freeze_lower_layers()
 
     def load_initial(self, run: Run) -> Reader:
-        seed = None if run.condition == UNTRAINED else run.seed
+        seed = run.seed if run.is_trained else None
         source, revision = self._source(run.model)
-        return Reader.load(source, self.config, revision=revision, new_head_seed=seed, hardware=self.hardware)
+        config = self.config.model_copy(update={"spacing": run.spacing or self.config.spacing})
+        return Reader.load(source, config, revision=revision, new_head_seed=seed, hardware=self.hardware)
 
     def complete(self, job: Job, lambdas: Mapping[str, float], keep_weights: bool = False) -> None:
         """Train and evaluate what the job still lacks. Each record is stored as soon as it is made."""
@@ -55,7 +56,7 @@ class Worker:
         with claim(ledger.out, key.folder, str(job.run)):
             if ledger.is_done(job, key) and not keep_weights:  # another command did it while we waited
                 return
-            is_trained = job.run.condition != UNTRAINED
+            is_trained = job.run.is_trained
             if is_trained and not ledger.has_weights(key):
                 self._train(job.run, lambdas, key)
             if is_trained:
@@ -83,7 +84,6 @@ class Worker:
     def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> None:
         say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
         reader, examples = self.load_initial(run), self.datasets.for_training(self.config)
-        reader.config = self.config.model_copy(update={"spacing": run.spacing or self.config.spacing})
         history = train(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
         if lost := history.counts["answers_in_no_window"]:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")

@@ -130,3 +130,12 @@ def test_real_answers_survive_verbatim_and_few_contexts_are_one_sentence():
             moved = perturb(item, name).example
             assert [moved.context[a:b] for a, b in moved.spans] == [item.context[a:b] for a, b in item.spans]
     assert 0.02 < sum(not perturb(item, "shuf_sent").changed for item in dev) / len(dev) < 0.03
+
+
+def test_keeping_the_first_answer_frees_the_others():
+    context = "One red fox met two grey owls near the old mill today."
+    both = Example("q", "Who?", context, ("red fox", "grey owls"), ((4, 11), (20, 29)))
+    shuffles = [perturb(both, "shuf_word", seed, keep_answer="first").context for seed in range(20)]
+    assert all("red fox" in text for text in shuffles)
+    assert not all("grey owls" in text for text in shuffles)
+    assert all("grey owls" in perturb(both, "shuf_word", seed).context for seed in range(20))
