@@ -1,10 +1,11 @@
 format: jb-book
-root: book/index
+root: notebooks/index
 parts:
   - caption: The paper
     chapters:
       - file: book/introduction
       - file: book/method
+      - file: book/claims
   - caption: Its experiments
     chapters:
       - file: notebooks/perturbations
@@ -18,16 +19,22 @@ parts:
     chapters:
       - file: notebooks/causal_effect
       - file: notebooks/selective_prediction
-      - file: notebooks/spacing
+      - file: book/leads
+        sections:
+          - file: notebooks/kept_answer
+          - file: notebooks/spacing
   - caption: Closing
     chapters:
       - file: book/related_work
       - file: book/conclusion
       - file: book/differences
+      - file: notebooks/provenance
       - file: book/references
   - caption: Guide
     chapters:
       - file: book/guide/rerunning
+      - file: book/guide/own
+      - file: notebooks/audit
       - file: book/guide/settings
       - file: book/guide/data
       - file: book/guide/colab

@@ -19,8 +19,9 @@ import click
 import transformers
 
 from perturbqa import Reader, load_config, locate, read, train
+from perturbqa.data.content import TextFile
 from perturbqa.data.example import subsample
-from perturbqa.data.json_file import json_values
+from perturbqa.data.json_values import json_values
 from perturbqa.model.reader import load_tokenizer
 from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import CLEAN, View
@@ -69,7 +70,7 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
 
 def write_full_size_searchqa(source: Path, target: Path) -> None:
     """Repeat the file's lines, each with its own id and text, until it is as long as the official one."""
-    rows = [row for _, row in json_values(source) if "qas" in row]
+    rows = [row for _, row in json_values(TextFile.of(source)) if "qas" in row]
     with gzip.open(target, "wt", compresslevel=1, encoding="utf-8") as file:
         for number in range(SEARCHQA_QUESTIONS):
             row = rows[number % len(rows)]

@@ -14,6 +14,7 @@ from perturbqa.perturbations.registry import register
 from perturbqa.perturbations.view import perturb
 
 if TYPE_CHECKING:
+    from perturbqa.auditing.audit import audit
     from perturbqa.model.prediction import predict
     from perturbqa.model.reader import Reader
     from perturbqa.model.training import train
@@ -26,6 +27,7 @@ __all__ = [
     "Perturbed",
     "Reader",
     "Study",
+    "audit",
     "load_config",
     "locate",
     "perturb",
@@ -37,7 +39,13 @@ __all__ = [
 ]
 
 # Imported on first use, so that perturbing and scoring never wait for torch or pandas.
-_HEAVY = {"Reader": "model.reader", "Study": "study.study", "predict": "model.prediction", "train": "model.training"}
+_HEAVY = {
+    "audit": "auditing.audit",
+    "Reader": "model.reader",
+    "Study": "study.study",
+    "predict": "model.prediction",
+    "train": "model.training",
+}
 
 
 def __getattr__(name: str) -> Any:

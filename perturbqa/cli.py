@@ -1,10 +1,13 @@
 """The `perturbqa` command."""
 
+import io
+import sys
 from typing import Any
 
 import click
 
-from perturbqa.commands.files import perturb, score
+from perturbqa.commands.audit import audit
+from perturbqa.commands.files import check, perturb, score
 from perturbqa.commands.human import human
 from perturbqa.commands.study import plan, publish, reproduce, train
 from perturbqa.errors import PerturbQAError
@@ -31,7 +34,9 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Commands, commands=[reproduce, plan, train, publish, perturb, score, human])
+@click.group(cls=_Commands, commands=[reproduce, plan, train, publish, check, audit, perturb, score, human])
 @click.version_option(package_name="perturbqa")
 def main() -> None:
     """Train QA models to be unsure on destroyed inputs, and render the book of results."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal's encoding may lack characters of a user's text
+        sys.stdout.reconfigure(errors="backslashreplace")

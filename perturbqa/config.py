@@ -1,6 +1,7 @@
 """Every setting of a study, in one flat, frozen, validated class."""
 
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -9,7 +10,10 @@ from typing import Annotated, Any, Literal, Self
 import yaml
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
 
+from perturbqa.data.frames import frame_kind
+from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.perturbations.language import Language, read_word_list
 from perturbqa.perturbations.registry import PAPER, USERS, load_plugin, registered
 from perturbqa.perturbations.view import CLEAN, View
 
@@ -24,13 +28,17 @@ RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers",
 
 def _as_list(value: Any) -> Any:
     """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
-    if isinstance(value, str):
-        parts = (part.strip().strip("'\"") for part in value.strip().strip("[]()").split(","))
+    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (Path.exists raises on a long text)
+        text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", value.strip(), flags=re.DOTALL)
+        parts = (part.strip().strip("'\"") for part in text.split(","))
         return [part for part in parts if part]
-    return [value] if isinstance(value, int | float | Path) else value
+    return [value] if isinstance(value, str | int | float | Path) or frame_kind(value) else value
 
 
 def _as_text(value: Any) -> Any:
+    """A frame is saved to a file, so that records can name it and notebooks can be given it."""
+    if frame_kind(value):
+        return str(locate(value))
     return str(value) if isinstance(value, Path) else value
 
 
@@ -90,7 +98,7 @@ class Config(BaseModel):
     )
     search_size: Count = _setting(200, "Dev questions, at most half of all, that only the guarded search sees.")
 
-    train_data: Name = _setting("squad_train", "A named data set, or a SQuAD or MRQA file.")
+    train_data: Name = _setting("squad_train", "A named data set, a file, `HUB_NAME:SPLIT`, a Dataset or a DataFrame.")
     dev_data: Name = _setting("squad_dev", "The in-domain test set, seen clean and through each perturbation.")
     ood_data: Names = _setting(("searchqa", "hotpotqa", "nq", "newsqa", "triviaqa"), "Test sets of other domains.")
     adversarial_data: Names = _setting(("addsent", "addonesent"), "Test sets scored by each group's worst variant.")
@@ -110,6 +118,8 @@ class Config(BaseModel):
 
     keep_answer: bool = _setting(True, "`shuf_word` moves each gold span as one unit.")
     spacing: Literal["natural", "tokenized"] = _setting("natural", "`tokenized` applies `respace` after perturbing.")
+    language: str = _setting("en", "The code of the texts' language, for sentence boundaries.", pattern="^[a-z]{2,3}$")
+    function_words: Names = _setting((), "What `del_func` deletes, in place of our English list: a file, or the words.")
     entropy_over: Literal["padded", "context"] = _setting(
         "padded", "Entropy covers all `max_length` positions if `padded`, and only the passage if `context`."
     )
@@ -161,9 +171,13 @@ class Config(BaseModel):
     def known_conditions(self) -> list[str]:
         return ["none", "all", "untrained", *self.perturbations]
 
+    @property
+    def text_language(self) -> Language:
+        return Language.of(self.language, self.function_words)
+
     def view(self, name: str) -> View:
         """How these settings show an example through a perturbation, or `clean`."""
-        return View(CLEAN) if name == CLEAN else View(name, self.keep_answer, self.spacing)
+        return View(CLEAN) if name == CLEAN else View(name, self.keep_answer, self.spacing, self.text_language)
 
     def select(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
@@ -176,15 +190,22 @@ class Config(BaseModel):
 def load_config(preset: str = "demo", file: str | Path | None = None, **overrides: Any) -> Config:
     """A preset's settings, overridden by a YAML file and then by keywords. `lambdas` merge name by name."""
     _require_known("preset", [preset], [PUBLISHED, *TRAINING_PRESETS])
-    layers = [_preset_settings(preset), _read_yaml(Path(file).expanduser()) if file else {}, overrides]
-    require_settings(layers[1], place=f"{file}: ")
+    layers = [_preset_settings(preset), settings_in(file), overrides]
     require_settings(overrides)
     settings = {key: value for layer in layers for key, value in layer.items() if not key.startswith("lambdas")}
     for plugin in _validated(plugins=settings.get("plugins", ())).plugins:
         load_plugin(plugin)
+    if isinstance(words := settings.get("function_words"), str | Path) and _is_file_name(str(words)):
+        settings["function_words"] = read_word_list(str(words))  # records then hold the words, not a name
     names = _validated(**settings).perturbations
     lambdas = {name: value for layer in layers for name, value in _lambdas_in(layer, names).items()}
     return _validated(**settings, lambdas=lambdas)
+
+
+def settings_in(file: str | Path | None) -> dict[str, Any]:
+    settings = _read_yaml(Path(file).expanduser()) if file else {}
+    require_settings(settings, place=f"{file}: ")
+    return settings
 
 
 def require_settings(names: Iterable[str], place: str = "") -> None:
@@ -201,6 +222,11 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
             raise PerturbQAError(f"--set takes KEY=VALUE, not {key!r}")
     require_settings(key.strip() for key, _, _ in pairs)
     return {key.strip(): value.strip() for key, _, value in pairs}
+
+
+def _is_file_name(text: str) -> bool:
+    """Anything but a list, so that a mistyped file is an error and not a list of one word."""
+    return bool(text) and not text.startswith("[") and _as_list(text) == [text]
 
 
 def _require_known(setting: str, values: Iterable[str], known: Iterable[str]) -> None:

@@ -23,6 +23,11 @@ def open_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
 
     Any setting can be a parameter; `None` keeps the preset's value. A name that is neither is an error.
     """
+    return Study(namespace["preset"], **study_options(namespace, own))
+
+
+def study_options(namespace: Mapping[str, Any], own: Sequence[str]) -> dict[str, Any]:
+    """All that `Study` takes besides the preset."""
     known = [*_SHARED, *own, *Config.model_fields]
     names = _parameter_names(namespace.get("In", []))
     for name in names:
@@ -37,7 +42,7 @@ def open_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
             raise PerturbQAError("Set either 'out' or 'drive_folder', not both")
         out = _mount_drive(drive_folder) / str(preset)
     use_book_style()
-    return Study(preset, config=_path(namespace, "config"), out=out, data_dir=_path(namespace, "data_dir"), **settings)
+    return {"config": _path(namespace, "config"), "out": out, "data_dir": _path(namespace, "data_dir"), **settings}
 
 
 def _parameter_names(history: Sequence[str]) -> list[str]:
@@ -63,7 +68,7 @@ def _as_mapping(settings: Any) -> dict[str, Any]:
 
 def _path(namespace: Mapping[str, Any], name: str) -> Path | None:
     value = namespace.get(name)
-    return Path(str(value)) if value else None
+    return Path(str(value)).expanduser() if value else None
 
 
 def _mount_drive(folder: Path) -> Path:

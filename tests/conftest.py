@@ -14,7 +14,7 @@ os.environ.setdefault("OMP_NUM_THREADS", "1")  # faster for tiny models
 
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
-    """The folder of a tiny `bert`, `roberta`, `distilbert` or `mpnet`."""
+    """The folder of a tiny `bert`, `roberta`, `xlm-roberta`, `distilbert` or `mpnet`."""
     from tiny_models import save_tiny_model
 
     return cache(lambda kind: save_tiny_model(kind, tmp_path_factory.mktemp(kind) / f"tiny-{kind}"))
@@ -41,6 +41,7 @@ def tiny_settings(tiny_model):
     """Overrides that make the `demo` preset take seconds."""
     return {
         "models": str(tiny_model("roberta")),
+        "reference_models": "[]",
         "tokenizers": f"{tiny_model('roberta')},{tiny_model('bert')}",
         "trainable_layers": "null",
         "train_size": 8,
@@ -48,6 +49,13 @@ def tiny_settings(tiny_model):
         "search_size": 6,
         "precision": "fp32",
     }
+
+
+@pytest.fixture
+def cache_folder(tmp_path, monkeypatch):
+    """Frames are saved in the cache, and tests must not fill the user's."""
+    monkeypatch.setenv("PERTURBQA_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
 
 
 @pytest.fixture(autouse=True)

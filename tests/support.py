@@ -1,5 +1,6 @@
 """Helpers that many tests share."""
 
+import csv
 import json
 import os
 import subprocess
@@ -37,6 +38,26 @@ def squad(*qas, context="The cat sat on the mat."):
 
 def qa(id="q", text="cat", start=4, question="Who sat?"):
     return {"id": id, "question": question, "answers": [{"text": text, "answer_start": start}]}
+
+
+def as_rows(examples):
+    """As SQuAD's rows are on the hub."""
+    return [
+        {
+            "id": e.id,
+            "question": e.question,
+            "context": e.context,
+            "answers": {"text": list(e.answers), "answer_start": [start for start, _ in e.spans]},
+        }
+        for e in examples
+    ]
+
+
+def write_csv(path, examples, encoding="utf-8", **dialect):
+    with path.open("w", encoding=encoding, newline="") as file:
+        rows = [(e.id, e.question, e.context, e.answers[0], e.spans[0][0]) for e in examples]
+        csv.writer(file, **dialect).writerows([("id", "question", "context", "answer", "answer_start"), *rows])
+    return path
 
 
 def write(path, value):

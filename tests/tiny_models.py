@@ -19,6 +19,10 @@ def tokenizer_for(kind):
         )
         model = json.loads(learner.to_str())["model"]
         return transformers.RobertaTokenizer(vocab=model["vocab"], merges=[tuple(pair) for pair in model["merges"]])
+    if kind == "xlm-roberta":
+        words = sorted({f"▁{word}" for text in texts for word in text.split() if word.isalpha() and len(word) < 7})
+        pieces = ["<s>", "<pad>", "</s>", "<unk>", "▁", *sorted(set("".join(texts)) - {" "}), *words, "<mask>"]
+        return transformers.XLMRobertaTokenizer(vocab=[(piece, -1.0) for piece in pieces])
     # WordPiece training breaks ties at random, so its vocabulary is counted here instead.
     splitter = BertWordPieceTokenizer()._tokenizer
     words = [w for t in texts for w, _ in splitter.pre_tokenizer.pre_tokenize_str(splitter.normalizer.normalize_str(t))]
@@ -34,6 +38,9 @@ def save_tiny_model(kind, folder):
     config = {
         "bert": lambda: transformers.BertConfig(**SIZES, **shared),
         "roberta": lambda: transformers.RobertaConfig(
+            **SIZES, **shared, max_position_embeddings=514, type_vocab_size=1
+        ),
+        "xlm-roberta": lambda: transformers.XLMRobertaConfig(
             **SIZES, **shared, max_position_embeddings=514, type_vocab_size=1
         ),
         "distilbert": lambda: transformers.DistilBertConfig(dim=32, n_layers=2, n_heads=2, hidden_dim=64, **shared),

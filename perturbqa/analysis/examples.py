@@ -1,17 +1,29 @@
 """Tables 1 and 2: an example in every view, and how much each perturbation changes."""
 
 from collections.abc import Sequence
-from html import escape
 
 import pandas as pd
 
-from perturbqa.analysis.html import Html, join, paragraph, table
+from perturbqa.analysis.html import Html, join, marked, paragraph, table
 from perturbqa.config import Config
-from perturbqa.data.example import Example
-from perturbqa.data.readers import nearest_match
+from perturbqa.data.example import Example, subsample
+from perturbqa.data.readers import read
+from perturbqa.data.reading import nearest_match
+from perturbqa.data.sources import title_of
 from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.text import is_mark, tokens
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.study.study import Study
+
+
+def questions_to_show(study: Study) -> tuple[list[Example], str]:
+    """The embedded sample, which is always at hand, unless the user has chosen `dev_data`. With a title for them."""
+    name = study.config.dev_data
+    if "dev_data" not in study.overrides():
+        examples = read("sample_dev").examples
+        return examples, f"On the {len(examples)} dev questions of the embedded sample"
+    examples = subsample(study.datasets.reading(name).examples, study.config.eval_size)
+    return examples, f"On {len(examples):,} questions of {title_of(name)}"
 
 
 def typed_example(question: object, context: object, answer: object) -> Example:
@@ -34,8 +46,10 @@ def change_table(config: Config, examples: Sequence[Example], title: str, seed: 
         results = [config.view(name).show(example, seed) for example in examples]
         shares = {
             "examples changed": sum(changed for _, changed in results) / len(examples),
-            "question words kept": _words([p.question for p, _ in results]) / _words([e.question for e in examples]),
-            "context words kept": _words([p.context for p, _ in results]) / _words([e.context for e in examples]),
+            "question words kept": _words([p.question for p, _ in results])
+            / max(_words([e.question for e in examples]), 1),
+            "context words kept": _words([p.context for p, _ in results])
+            / max(_words([e.context for e in examples]), 1),
             "answers intact": sum(bool(p.example.spans) for p, _ in results) / len(examples),
         }
         rows[name] = {label: f"{share:.0%}" for label, share in shares.items()}
@@ -43,11 +57,7 @@ def change_table(config: Config, examples: Sequence[Example], title: str, seed: 
 
 
 def _shown(name: str, example: Example) -> Html:
-    start, end = example.spans[0] if example.spans else (0, 0)
-    before, answer, after = (
-        escape(part) for part in (example.context[:start], example.context[start:end], example.context[end:])
-    )
-    passage = f"<blockquote>{before}{f'<mark>{answer}</mark>' if answer else ''}{after}</blockquote>"
+    passage = f"<blockquote>{marked(example.context, example.spans[0] if example.spans else (0, 0))}</blockquote>"
     return paragraph(example.question or "(no question)", f"{name}:") + Html(passage)
 
 

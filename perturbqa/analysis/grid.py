@@ -8,12 +8,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, table
+from perturbqa.analysis.html import Html, table, with_interval
 from perturbqa.analysis.origin import data_note
+from perturbqa.config import Config
 from perturbqa.data.sources import title_of
+from perturbqa.files import digest
 from perturbqa.intervals import Array, Interval, difference_interval
-from perturbqa.perturbations.view import CLEAN
-from perturbqa.study.jobs import Job, Test, grid_jobs
+from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.study.jobs import READINGS, UNTRAINED, Job, Test, grid_jobs
 from perturbqa.study.study import Study
 
 Measure = Callable[[str, str], Any]
@@ -39,12 +41,30 @@ class Grid:
         """The conditions that can be compared with `none`."""
         return [name for name in self.conditions if name != "none"] if "none" in self.conditions else []
 
-    def values(self, metric: str, condition: str, test: str) -> Array:
-        """Seeds by questions, or by groups on an adversarial set."""
+    def seeds(self, *conditions: str) -> list[int]:
+        """The seeds that all these conditions have. An untrained model is the same under every seed."""
+        own = (set(self.rows.loc[self.rows["condition"] == name, "seed"]) for name in conditions if name != UNTRAINED)
+        return sorted(set(self.rows["seed"]).intersection(*own))
+
+    def values(self, metric: str, condition: str, test: str, paired_with: Sequence[str] = ()) -> Array:
+        """Seeds by questions, or by groups on an adversarial set; only the seeds that `paired_with` have too."""
+        seeds, frame = self.seeds(condition, *paired_with), self.by_question(metric, condition, test)
+        values = (frame if condition == UNTRAINED else frame.loc[seeds]).to_numpy(dtype=float)
+        return np.broadcast_to(values, (len(seeds), values.shape[1]))
+
+    def by_question(self, metric: str, condition: str, test: str) -> pd.DataFrame:
         rows = self.rows[(self.rows["condition"] == condition) & (self.rows["test"] == test) & self.rows["counted"]]
-        values = rows.pivot(index="seed", columns="unit", values=metric).to_numpy(dtype=float)
-        # An untrained model is the same under every seed.
-        return np.broadcast_to(values, (self.rows["seed"].nunique(), values.shape[1]))
+        return rows.pivot(index="seed", columns="unit", values=metric)
+
+    def stream(self, test: str) -> int:
+        """For `resampled_means`: tests of the same questions, such as AddSent and AddOneSent, share their draws."""
+        return int(digest(sorted(self.rows.loc[self.rows["test"] == test, "unit"].unique().tolist())), 16)
+
+    def only(self, *conditions: str) -> "Grid":
+        """These conditions, on the questions that all of them were asked."""
+        rows = self.rows[self.rows["condition"].isin(conditions)]
+        asked = rows.groupby(["test", "unit"])["condition"].transform("nunique")
+        return replace(self, rows=rows[asked == rows["condition"].nunique()])
 
     def cells(self, measure: Measure, conditions: Sequence[str] = (), tests: Sequence[str] = ()) -> pd.DataFrame:
         index = pd.Index(conditions or self.conditions, name="trained against")
@@ -65,13 +85,14 @@ class Grid:
         cells = self.cells(lambda *cell: plus_minus(means[cell], deviations[cell], decimals))
         seeds = self.rows["seed"].nunique()
         spread = f"Mean ± standard deviation over {seeds} seeds." if seeds > 1 else "One seed, so no deviation."
-        return self.table(cells, title, f"{spread} {note}")
+        return self.table(cells, title, f"{spread} {self._sizes()} {note}")
 
     def differences(self, metric: str, tests: Sequence[str] = ()) -> pd.DataFrame:
         """Each treated condition minus `none`, paired by question and seed."""
 
         def difference(condition: str, test: str) -> Interval:
-            return difference_interval(self.values(metric, condition, test), self.values(metric, "none", test))
+            control = self.values(metric, "none", test, [condition])
+            return difference_interval(self.values(metric, condition, test, ["none"]), control, self.stream(test))
 
         return self.cells(difference, self.treated, tests)
 
@@ -80,7 +101,7 @@ class Grid:
     ) -> Html:
         over = "questions and seeds" if self.rows["seed"].nunique() > 1 else "questions only, as there is one seed"
         cells = intervals.map(lambda interval: with_interval(interval, spec)) + marks
-        return self.table(cells, title, f"95% bootstrap intervals over {over}. {note}")
+        return self.table(cells, title, f"95% bootstrap intervals over {over}. {self._sizes()} {note}")
 
     def table(self, cells: pd.DataFrame, title: str, note: str = "") -> Html:
         return table(cells, f"This run, {self.model}: {title}", " ".join(f"{note} {self.note}".split()))
@@ -88,10 +109,23 @@ class Grid:
     def counting_every_variant(self) -> "Grid":
         return replace(self, rows=self.rows.assign(counted=True, unit=self.rows["id"]))
 
+    def _sizes(self) -> str:
+        sizes = self.rows.groupby("test", sort=False)["unit"].nunique()
+        text = f"n = {sizes.iloc[0]:,}." if sizes.nunique() == 1 else f"n = {', '.join(map('{:,}'.format, sizes))}."
+        fewer = [name for name in self.conditions if self.seeds(name) != self.seeds()]
+        return f"{text} Only the first seed for {', '.join(fewer)}." if fewer else text
+
 
 def grids(study: Study, tests: Sequence[Test]) -> list[Grid]:
-    """A grid for each model of the study, over its conditions and seeds."""
-    return grids_of(study, grid_jobs(study.config, tuple(tests)))
+    """A grid for each model of the study, over its conditions and seeds, on the questions that all were asked."""
+    return [grid.only(*grid.conditions) for grid in grids_of(study, grid_jobs(study.config, tuple(tests)))]
+
+
+def headline_grids(study: Study, tests: Sequence[Test]) -> list[Grid]:
+    """The conditions that were asked more questions than the others, on all of those."""
+    whole = grids_of(study, grid_jobs(study.config, tuple(tests)))
+    pairs = ((grid.only(*study.config.headline), grid.only(*grid.conditions)) for grid in whole)
+    return [large for large, small in pairs if large.rows["unit"].nunique() > small.rows["unit"].nunique()]
 
 
 def grids_of(study: Study, jobs: Sequence[Job]) -> list[Grid]:
@@ -100,11 +134,15 @@ def grids_of(study: Study, jobs: Sequence[Job]) -> list[Grid]:
         return []
     tests = list(dict.fromkeys(test for job in jobs for test in job.tests))
     labels = _labels(tests, study.config.dev_data)
-    rows["test"] = [labels[pair] for pair in zip(rows["data"], rows["view"], strict=True)]
+    rows["test"] = [labels[key] for key in zip(rows["data"], rows["view"], rows["keep_answer"], strict=True)]
     rows[["em", "f1"]] *= 100
-    names = _distinct(study.config.models, lambda model: Path(model).name)
+    names = model_names(study.config)
     note = data_note(study, jobs)
     return [Grid(names[model], own, note) for model, own in rows.groupby("model", sort=False)]
+
+
+def model_names(config: Config) -> dict[str, str]:
+    return _distinct([*config.models, *config.reference_models], lambda model: Path(model).name)
 
 
 def plus_minus(mean: float, deviation: float, decimals: int) -> str:
@@ -113,23 +151,24 @@ def plus_minus(mean: float, deviation: float, decimals: int) -> str:
     return f"{mean:.{decimals}f}" + ("" if np.isnan(deviation) else f" ± {deviation:.{max(decimals, 2)}f}")
 
 
-def with_interval(interval: Interval, spec: str) -> str:
-    if np.isnan(interval.value):
-        return "–"
-    spec = spec.replace(".", "z.")  # no -0.0
-    return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
+def movement(change: Interval) -> str:
+    return "rises" if change.low > 0 else "falls" if change.high < 0 else "shows no clear change"
 
 
-def _labels(tests: Sequence[Test], dev_data: str) -> dict[tuple[str, str], str]:
+def _labels(tests: Sequence[Test], dev_data: str) -> dict[tuple[str, str, object], str]:
     """Tests of the dev set go by their view, and others by their data."""
     titles = _distinct([test.data for test in tests], title_of)
+    readings = {test.view.keep_answer for test in tests if test.view.name == "shuf_word"}
 
-    def label(data: str, view: str) -> str:
+    def label(data: str, view: View) -> str:
+        name = view.name
+        if name == "shuf_word" and len(readings) > 1:
+            name += f", {READINGS[view.keep_answer]}"
         if data == dev_data:
-            return view
-        return titles[data] if view == CLEAN else f"{titles[data]}, {view}"
+            return name
+        return titles[data] if name == CLEAN else f"{titles[data]}, {name}"
 
-    return {(test.data, test.view.name): label(test.data, test.view.name) for test in tests}
+    return {(test.data, test.view.name, test.view.keep_answer): label(test.data, test.view) for test in tests}
 
 
 def _distinct(names: Sequence[str], shorten: Callable[[str], str]) -> dict[str, str]:

@@ -1,10 +1,14 @@
 """What notebooks display. Every string that passes through here is escaped, so users' text stays text."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 
 import pandas as pd
+
+from perturbqa.data.example import Span
+from perturbqa.intervals import Interval
 
 # Without these classes, MathJax would typeset whatever lies between two dollar signs of a passage.
 _NOT_MATH = "tex2jax_ignore mathjax_ignore"
@@ -30,6 +34,24 @@ def join(parts: Iterable[Html]) -> Html:
 
 def paragraph(text: str, lead: str = "") -> Html:
     return Html(f"<p>{f'<strong>{escape(lead)}</strong> ' if lead else ''}{escape(text)}</p>")
+
+
+def bullets(items: Iterable[str], lead: str = "") -> Html:
+    listed = Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
+    return paragraph("", lead) + listed if lead else listed
+
+
+def marked(text: str, span: Span) -> str:
+    """Markup for a text with one span highlighted."""
+    before, inside, after = (escape(part) for part in (text[: span[0]], text[slice(*span)], text[span[1] :]))
+    return f"{before}<mark>{inside}</mark>{after}" if inside else before + after
+
+
+def with_interval(interval: Interval, spec: str) -> str:
+    if math.isnan(interval.value):
+        return "–"
+    spec = spec.replace(".", "z.")  # no -0.0
+    return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
 def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:

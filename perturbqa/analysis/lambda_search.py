@@ -1,16 +1,14 @@
 """Section 3.3: what each lambda does to clean and to perturbed questions."""
 
-from pathlib import Path
-
 import pandas as pd
 from IPython.display import display
 
-from perturbqa.analysis.grid import with_interval
-from perturbqa.analysis.html import Html, paragraph, table
+from perturbqa.analysis.grid import model_names
+from perturbqa.analysis.html import Html, bullets, paragraph, table, with_interval
 from perturbqa.analysis.origin import data_note
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.intervals import Interval
-from perturbqa.study.jobs import search_jobs, searches
+from perturbqa.study.jobs import is_follow_up, search_jobs, searches
 from perturbqa.study.study import Study
 
 
@@ -21,11 +19,39 @@ def show_searches(study: Study) -> None:
             paragraph("This study searches for no lambda. List perturbations in the setting 'search' to start one.")
         )
     for model, name in pairs:
-        search, title = study.search(model, name), f"{Path(model).name}, {name}"
+        search, title = study.search(model, name), f"{model_names(study.config)[model]}, {name}"
         note = data_note(study, search_jobs(study.config, model, name))
+        if is_follow_up(study.config, model):
+            note = f"The other pages use the first model's lambda instead. {note}"
         display(_table(search, name, title, f"Rule: {study.config.search_rule}. One seed. {note}"))
         for metric, label in (("entropy", "entropy in nats"), ("f1", "F1")):
             _plot(search, metric, name, title, label)
+
+
+def show_clean_against_shuffled(study: Study) -> None:
+    """Section 3.3's evidence that BERT cannot tell the two apart: its F1 on both moves together."""
+    models = [model for model in study.config.models if "shuf_sent" in searches(study.config, model)]
+    if not models:
+        display(paragraph("This study tries no lambdas for shuf_sent."))
+    words = []
+    for model in models:
+        search, name = study.search(model, "shuf_sent"), model_names(study.config)[model]
+        axes = new_axes(f"This run: {name}", "clean F1", "shuf_sent F1", height=3.3)
+        for index, (weight, row) in enumerate(search.iterrows()):
+            axes.plot(row["clean_f1"], row["perturbed_f1"], "osD^v"[index % 5], label=_tick(weight), markersize=6)
+        scores = search[["clean_f1", "perturbed_f1"]].to_numpy()
+        limits = (scores.min() - 3, scores.max() + 3)
+        axes.plot(limits, limits, color="black", linewidth=0.8, zorder=1)
+        axes.set(xlim=limits, ylim=limits)
+        legend_below(axes)
+        apart = (search["clean_f1"] - search["perturbed_f1"]).abs().max()
+        entropies = (search["clean_entropy"] - search["perturbed_entropy"]).abs().max()
+        words.append(
+            f"{name}: clean F1 runs from {search['clean_f1'].min():.1f} to {search['clean_f1'].max():.1f}. "
+            f"shuf_sent is never further from clean than {apart:.1f} points of F1, or {entropies:.2f} nats of entropy."
+        )
+    if words:
+        display(bullets(words, "In this run, with one seed:"))
 
 
 def _table(search: pd.DataFrame, name: str, title: str, note: str) -> Html:

@@ -1,14 +1,16 @@
 """One training run: its curves, its counts, and its distributions over a passage."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from html import escape
 
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, join, paragraph
+from perturbqa.analysis.html import Html, bullets, join, paragraph
 from perturbqa.analysis.plots import legend_below, new_axes
-from perturbqa.study.jobs import Run
+from perturbqa.analysis.provenance import short_commit
+from perturbqa.study.jobs import UNTRAINED, Run
 from perturbqa.study.records import Distribution
 from perturbqa.study.study import Study
 
@@ -51,19 +53,31 @@ def describe_run(study: Study, run: Run) -> Html:
         "examples that a perturbation could not change": _listed(left_out),
         "answers that fitted no window": f"{counts['answers_in_no_window']:,}",
         "time": f"{made.seconds:,.0f} s on {made.hardware}",
-        "commit": (made.commit or "unknown")[:12]
-        + (" with changes" if (made.commit or "").endswith("+changes") else ""),
+        "commit": short_commit(made),
     }
-    listed = "".join(f"<li>{escape(name)}: {escape(value)}</li>" for name, value in facts.items())
-    return paragraph(str(run), "This run:") + Html(f"<ul>{listed}</ul>")
+    return paragraph(str(run), "This run:") + bullets(f"{name}: {value}" for name, value in facts.items())
 
 
-def picture_distributions(distributions: list[Distribution]) -> Html:
-    """The first recorded question in each view, every token shaded by its probability."""
-    return join(_picture(d) for d in distributions if d.id == distributions[0].id)
+def before_and_after(study: Study, run: Run) -> Html:
+    """The first recorded question in each view, before the run and after it, each token shaded by its probability.
+
+    Before is the checkpoint as it is, if it is among the `reference_models`, and else the run of `none`.
+    """
+    is_reference = run.model in study.config.reference_models
+    before = replace(run, condition=UNTRAINED if is_reference else "none")
+    names = ["before training" if is_reference else "trained with no entropy term", f"trained against {run.condition}"]
+    sides = [(name, study.distributions(side)) for name, side in zip(names, (before, run), strict=True)]
+    sides = sides[:1] if before == run else sides
+    parts = []
+    for index, shown in enumerate(sides[0][1]):
+        if shown.id == sides[0][1][0].id:
+            pair = "".join(f"<div>{_picture(name, own[index]).markup}</div>" for name, own in sides)
+            parts.append(paragraph(shown.question or "(no question)", f"{shown.view}:"))
+            parts.append(Html(f'<div class="pair">{pair}</div>'))
+    return join(parts)
 
 
-def _picture(distribution: Distribution) -> Html:
+def _picture(name: str, distribution: Distribution) -> Html:
     chips = []
     for token, start, end in zip(distribution.tokens, distribution.start, distribution.end, strict=True):
         # The square root keeps a nearly uniform distribution visible.
@@ -71,9 +85,10 @@ def _picture(distribution: Distribution) -> Html:
         tip = f"start {start:.3f}, end {end:.3f}"
         chips.append(f'<span title="{tip}" style="background:{shade};padding:2px">{escape(token)}</span>')
     in_context = (sum(distribution.start) + sum(distribution.end)) / 2
-    facts = f"entropy {distribution.entropy:.2f}, {in_context:.0%} of the probability on the context."
-    heading = paragraph(f"{facts} Question: {distribution.question or '(none)'}", f"{distribution.view}:")
-    return heading + Html(f'<p style="line-height:1.9">{" ".join(chips)}</p>')
+    facts = escape(
+        f"{name}: entropy {distribution.entropy:.1f}, with {in_context:.0%} of the probability on the context"
+    )
+    return Html(f'<p class="note"><small>{facts}</small></p><p style="line-height:1.8">{" ".join(chips)}</p>')
 
 
 def _listed(values: Mapping[str, float]) -> str:

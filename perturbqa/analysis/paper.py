@@ -1,10 +1,13 @@
 """The numbers of the paper's Tables 3 to 6."""
 
+import math
+from functools import cache
 from pathlib import Path
 
 import pandas as pd
 
 MODELS = {"bert-base": "BERT-base", "roberta-base": "RoBERTa-base"}
+PAPER_CEILING = 2 * math.log(384)
 
 
 def paper_table(number: int, model: str) -> pd.DataFrame:
@@ -17,6 +20,7 @@ def printed_table(number: int, model: str) -> pd.DataFrame:
     return _printed(number, model, "mean") + " ± " + _printed(number, model, "std")
 
 
+@cache
 def _printed(number: int, model: str, value: str) -> pd.DataFrame:
     rows = pd.read_csv(Path(__file__).with_name("paper_tables.csv"), dtype=str)
     rows = rows[(rows["table"] == str(number)) & (rows["model"] == model)]

@@ -33,27 +33,33 @@ def heat_map(values: pd.DataFrame, title: str, top: float | pd.DataFrame, spec: 
     axes.set_yticks(np.arange(len(values)) + 0.5, values.index, rotation=0)
 
 
-def interval_plot(intervals: pd.DataFrame, title: str, x: str, reference: float = 0.0) -> None:
-    """Conditions by test sets, each cell an `Interval`: one dot and bar for each."""
+def interval_plot(intervals: pd.DataFrame, title: str, x: str) -> None:
     axes = new_axes(title, x, height=1.3 + 0.11 * intervals.size + 0.08 * len(intervals))
+    draw_intervals(axes, intervals)
+    legend_below(axes)
+
+
+def draw_intervals(axes: Axes, intervals: pd.DataFrame, reference: float | None = 0.0, first_colour: int = 0) -> None:
+    """Each cell is an `Interval`, and gets a dot and a bar. Each row gets a band, and each column a colour."""
     shifts = 0.8 * ((np.arange(intervals.shape[1]) + 0.5) / intervals.shape[1] - 0.5)
-    for index, (shift, (name, column)) in enumerate(zip(shifts, intervals.items(), strict=True)):
+    for index, (shift, (name, column)) in enumerate(zip(shifts, intervals.items(), strict=True), first_colour):
         value, low, high = np.array(column.tolist()).T
         rows, colour = np.arange(len(column)) + shift, f"C{index}"
         axes.hlines(rows, low, high, color=colour)
         axes.plot(value, rows, "osD^v"[index % 5], color=colour, label=name, markersize=4)
-    axes.axvline(reference, color="black", linewidth=0.8)
+    if reference is not None:
+        axes.axvline(reference, color="black", linewidth=0.8)
     axes.set_yticks(range(len(intervals)), intervals.index)
     axes.set_ylim(len(intervals) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
     for row in range(0, len(intervals), 2):
         axes.axhspan(row - 0.5, row + 0.5, color="0.94", zorder=0)
-    legend_below(axes)
 
 
 def legend_below(axes: Axes) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if existing := axes.get_legend():
         existing.remove()
-    columns = 3 if max(map(len, labels)) < 14 else 2
+    longest = max(map(len, labels))
+    columns = 3 if longest < 14 else 2 if longest < 26 else 1
     axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)

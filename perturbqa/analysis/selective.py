@@ -1,6 +1,6 @@
 """Is being unsure useful? Detecting perturbed inputs, and answering only when confident."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -18,7 +18,8 @@ from perturbqa.perturbations.view import CLEAN
 _DRAWS = 1000  # each one sorts every seed's questions
 
 Statistic = Callable[[Array, Array], float]
-Arrays = Callable[[str, str], tuple[Array, Array]]
+Arrays = Callable[[str, str, Sequence[str]], tuple[Array, Array]]
+"""From a condition, a test, and the conditions that it is paired with."""
 
 
 def auroc(clean: Array, perturbed: Array) -> float:
@@ -43,8 +44,9 @@ def coverage_at(confidence: Array, correct: Array, accuracy: float) -> float:
 
 
 def show_detection(grid: Grid) -> None:
-    def confidences(condition: str, test: str) -> tuple[Array, Array]:
-        return grid.values("confidence", condition, CLEAN), grid.values("confidence", condition, test)
+    def confidences(condition: str, test: str, paired_with: Sequence[str]) -> tuple[Array, Array]:
+        clean, perturbed = (grid.values("confidence", condition, name, paired_with) for name in (CLEAN, test))
+        return clean, perturbed
 
     tests = [test for test in grid.tests if test != CLEAN]
     intervals = _intervals(grid, auroc, confidences, tests)
@@ -90,8 +92,9 @@ def show_coverage(grid: Grid, accuracy: float) -> None:
     _show_against_none(grid, percent, outcomes, grid.tests, "coverage", "+.0f")
 
 
-def _outcomes(grid: Grid, condition: str, test: str) -> tuple[Array, Array]:
-    return grid.values("confidence", condition, test), grid.values("em", condition, test) / 100
+def _outcomes(grid: Grid, condition: str, test: str, paired_with: Sequence[str] = ()) -> tuple[Array, Array]:
+    confidence, exact = (grid.values(metric, condition, test, paired_with) for metric in ("confidence", "em"))
+    return confidence, exact / 100
 
 
 def _over_seeds(statistic: Statistic, first: Array, second: Array) -> float:
@@ -101,7 +104,8 @@ def _over_seeds(statistic: Statistic, first: Array, second: Array) -> float:
 
 def _intervals(grid: Grid, statistic: Statistic, arrays: Arrays, tests: list[str]) -> pd.DataFrame:
     return grid.cells(
-        lambda *cell: bootstrap(partial(_over_seeds, statistic), *arrays(*cell), draws=_DRAWS), tests=tests
+        lambda name, test: bootstrap(partial(_over_seeds, statistic), *arrays(name, test, ()), draws=_DRAWS),
+        tests=tests,
     )
 
 
@@ -112,7 +116,7 @@ def _show_against_none(
         return _over_seeds(statistic, *both[:2]) - _over_seeds(statistic, *both[2:])
 
     def difference(condition: str, test: str) -> Interval:
-        return bootstrap(gain, *arrays(condition, test), *arrays("none", test), draws=_DRAWS)
+        return bootstrap(gain, *arrays(condition, test, ["none"]), *arrays("none", test, [condition]), draws=_DRAWS)
 
     if grid.treated:
         show_intervals(grid, grid.cells(difference, grid.treated, tests), f"{what} minus that of none", spec)

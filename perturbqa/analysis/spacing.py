@@ -1,18 +1,24 @@
 """What a model trained against `shuf_sent` detects: the order of sentences, or spaces around marks."""
 
+import operator
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from perturbqa.analysis.grid import Grid, grids_of
-from perturbqa.analysis.html import Html, paragraph, table
+from perturbqa.analysis.claims import FAILS, HOLDS, LEARNT, OPEN, judge
+from perturbqa.analysis.evidence import learnt_share
+from perturbqa.analysis.grid import Grid, grids_of, movement
+from perturbqa.analysis.html import Html, bullets, join, paragraph, table, with_interval
 from perturbqa.analysis.origin import unofficial_note
 from perturbqa.data.sources import title_of
-from perturbqa.intervals import difference_interval
+from perturbqa.intervals import Array, Interval, difference_interval, interval_of, resampled_means
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.jobs import cue_tests, spacing_jobs
 from perturbqa.study.study import Study
+
+_LEARNT = {HOLDS: "learnt", FAILS: "not learnt", OPEN: "undecided"}
 
 
 def spacing_grids(study: Study) -> list[Grid]:
@@ -31,6 +37,39 @@ def changes_from_untouched(grid: Grid, metric: str) -> pd.DataFrame:
         return difference_interval(grid.values(metric, condition, test), grid.values(metric, condition, before))
 
     return grid.cells(change, tests=list(tests.index[tests["view"] != CLEAN]))
+
+
+def spacing_findings(grid: Grid) -> Html:
+    """What each of the two runs learnt, and what it did on pre-tokenized text. The verbs follow from the intervals."""
+
+    def mean(metric: str, condition: str, view: str, among: Sequence[str]) -> Array:
+        return resampled_means(grid.values(metric, condition, view, among))
+
+    def moved(what: str, change: Interval) -> str:
+        return f"{what} {movement(change)} ({with_interval(change, '+.1f')})"
+
+    tests = grid.rows.drop_duplicates("test")
+    despaced = tests[tests["view"] == "despace"]
+    after_despace = {metric: changes_from_untouched(grid, metric) for metric in ("entropy", "f1")}
+    against_none = {metric: grid.differences(metric) for metric in ("entropy", "f1")}
+    parts = []
+    for spacing in grid.treated:
+        words = []
+        for view, what in (("shuf_sent", "Order alone"), ("respace", "Spaces alone")):
+            share = judge(interval_of(learnt_share(mean, spacing, view)), operator.gt, LEARNT)
+            words.append(f"{what} ({view}): {_LEARNT[share.verdict]}, at {with_interval(share.interval, '.0f')}%.")
+        cost = against_none["entropy"].loc[spacing, CLEAN]
+        words.append(f"On clean questions, against none, {moved('entropy', cost)}.")
+        for test in despaced["test"]:
+            title = test.removesuffix(", despace")
+            for lead, changes, column in (
+                (f"On untouched {title}, against none,", against_none, title),
+                (f"When {title} is despaced,", after_despace, test),
+            ):
+                both = (moved(name, changes[name.lower()].loc[spacing, column]) for name in ("entropy", "F1"))
+                words.append(f"{lead} {' and '.join(both)}.")
+        parts.append(bullets(words, f"{grid.model}, trained with {spacing} spacing:"))
+    return join(parts)
 
 
 def cue_table(study: Study) -> Html:

@@ -1,19 +1,19 @@
 """The paper's Tables 3 to 6: this run's, and the paper's own beside them."""
 
 import math
+from collections.abc import Sequence
 
 import pandas as pd
 from IPython.display import display
 
-from perturbqa.analysis.grid import Grid
+from perturbqa.analysis.grid import Grid, headline_grids, model_names
 from perturbqa.analysis.html import Html, join, paragraph, table
-from perturbqa.analysis.paper import MODELS, paper_table, printed_table
+from perturbqa.analysis.paper import MODELS, PAPER_CEILING, paper_table, printed_table
 from perturbqa.analysis.plots import heat_map, interval_plot
 from perturbqa.data.sources import title_of
-from perturbqa.study.jobs import UNTRAINED, grid_runs, is_searched
+from perturbqa.study.jobs import Test, grid_runs, is_follow_up, is_searched
 from perturbqa.study.study import Study
 
-PAPER_CEILING = 2 * math.log(384)
 _ABSTAINS = 0.05  # the mean probability of the first position above which entropy is misleading
 
 
@@ -63,6 +63,13 @@ def show_differences(grid: Grid, metric: str, what: str, spec: str = "+.1f", tes
         display(paragraph("A comparison needs the condition none and at least one other."))
 
 
+def show_headline_differences(study: Study, tests: Sequence[Test], what: str) -> None:
+    """Only where some conditions were asked more questions than the others."""
+    for grid in headline_grids(study, tests):
+        display(grid.summary("f1", f"{what}, on the larger test sets"))
+        show_differences(grid, "f1", what)
+
+
 def show_intervals(grid: Grid, intervals: pd.DataFrame, what: str, spec: str) -> None:
     display(grid.interval_table(intervals, what, spec))
     interval_plot(intervals, f"This run: {grid.model}", f"{what} (95% interval)")
@@ -78,10 +85,11 @@ def unchanged_note(grid: Grid) -> Html:
 def lambdas_table(study: Study) -> Html:
     config, rows = study.config, {}
     for run in grid_runs(config):
-        for name, weight in ({} if run.condition == UNTRAINED else study.lambdas(run)).items():
-            rows[run.model, name] = {
+        search = "the first model's search" if is_follow_up(config, run.model) else "the search"
+        for name, weight in study.lambdas(run).items():
+            rows[model_names(config)[run.model], name] = {
                 "lambda": f"{weight:g}",
-                "from": "the search" if is_searched(config, name) else "stated by us",
+                "from": search if is_searched(config, name) else "stated by us",
             }
     if not rows:
         return paragraph("No condition of this study has an entropy term.")

@@ -11,18 +11,54 @@ from perturbqa.commands.options import PATH, data_dir_option, json_option, set_o
 from perturbqa.config import load_config, parse_assignments
 from perturbqa.data.example import Example
 from perturbqa.data.readers import read, read_predictions
+from perturbqa.data.reading import printable
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_json
 from perturbqa.perturbations.export import to_squad
+from perturbqa.perturbations.language import Language
 from perturbqa.progress import say
 
 
-def read_examples(path: Path) -> list[Example]:
+def read_examples(path: Path, language: Language | None = None) -> list[Example]:
+    """Give `language` if the examples are to be perturbed."""
     reading = read(path)
-    for note in reading.notes():
+    for note in filter(None, [*reading.notes(), language and language.warning_for(reading.examples)]):
         say(f"{path}: {note}")
     return reading.examples
+
+
+@click.command()
+@click.argument("file")
+@set_option
+@data_dir_option
+@json_option
+def check(file: str, assignments: tuple[str, ...], data_dir: Path | None, as_json: bool) -> None:
+    """Say what is read from FILE, and what is repaired or skipped, and why.
+
+    The settings that matter here are language and function_words.
+    """
+    language = load_config("paper", None, **parse_assignments(assignments)).text_language
+    reading = read(file, data_dir)
+    warnings = list(filter(None, [language.warning_for(reading.examples)]))
+    counts = {"questions": len(reading.examples), "repaired": len(reading.repaired), "skipped": len(reading.skipped)}
+    if as_json:
+        findings = [{"what": what, "count": len(ids), "ids": ids} for what, ids in reading.findings.items()]
+        details = {"format": reading.format, "columns": reading.columns, "findings": findings}
+        click.echo(json.dumps(counts | details | {"warnings": reading.remarks + warnings}))
+        return
+    first = reading.examples[0]
+    lines = [f"{file}: {reading.format}"]
+    if reading.columns:
+        named = (c if c == name else f"{c} (from {printable(name)})" for c, name in reading.columns.items())
+        lines.append(f"Columns: {', '.join(named)}")
+    lines += [
+        "Questions read: {questions:,}. Answers repaired: {repaired:,}. Skipped: {skipped:,}.".format(**counts),
+        f"The first, {printable(first.id)}, asks {first.question[:100]!r} and is answered {first.answers[0][:100]!r}.",
+        *(f"- {note}" for note in reading.notes(shown=5)),
+        *(f"Warning: {warning}." for warning in warnings),
+    ]
+    click.echo("\n".join(lines))
 
 
 @click.command()
@@ -35,16 +71,16 @@ def read_examples(path: Path) -> list[Example]:
 def perturb(
     file: str, name: str, seed: int, assignments: tuple[str, ...], data_dir: Path | None, output: Path | None
 ) -> None:
-    """Perturb a SQuAD or MRQA FILE, and write it as SQuAD JSON.
+    """Perturb the questions of FILE, and write them as SQuAD JSON.
 
-    The settings that matter here are keep_answer, spacing and plugins.
+    The settings that matter here are keep_answer, spacing, language, function_words and plugins.
     """
     config = load_config("paper", None, **parse_assignments(assignments))
     view = config.view(name)
     path = locate(file, data_dir)
     if output and output.exists() and output.samefile(path):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
-    shown = [view.show(example, seed) for example in read_examples(path)]
+    shown = [view.show(example, seed) for example in read_examples(path, config.text_language)]
     document = to_squad((perturbed for perturbed, _ in shown), title=name)
     if output:
         write_json(output, document)
@@ -60,7 +96,7 @@ def perturb(
 @data_dir_option
 @json_option
 def score(file: str, predictions: Path, adversarial: bool, data_dir: Path | None, as_json: bool) -> None:
-    """Score PREDICTIONS, a JSON object of answers by id, against a SQuAD or MRQA FILE."""
+    """Score PREDICTIONS, a JSON object of answers by id, against FILE."""
     examples, answers = read_examples(locate(file, data_dir)), read_predictions(predictions)
     result = metrics.score(examples, answers, adversarial)
     if result.missing:

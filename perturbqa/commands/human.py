@@ -34,12 +34,13 @@ def human() -> None:
 def export(
     file: str, out: Path, per_perturbation: int, seed: int, assignments: tuple[str, ...], data_dir: Path | None
 ) -> None:
-    """Draw tasks from a SQuAD or MRQA FILE, for Mechanical Turk and for volunteers.
+    """Draw tasks from FILE, for Mechanical Turk and for volunteers.
 
-    The settings that matter here are keep_answer, spacing, perturbations and plugins.
+    The settings that matter here are keep_answer, spacing, language, function_words, perturbations and plugins.
     """
     config = load_config("paper", None, **parse_assignments(assignments))
-    kit = draw_kit(read_examples(locate(file, data_dir)), Path(file).name, config, per_perturbation, seed)
+    examples = read_examples(locate(file, data_dir), config.text_language)
+    kit = draw_kit(examples, Path(file).name, config, per_perturbation, seed)
     for note in write_kit(kit, out):
         say(f"Note: {note}")
     say(f"Study {kit.study}: {len(kit.tasks)} tasks in {out}")

@@ -9,6 +9,7 @@ PATH = click.Path(path_type=Path)
 set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated."
 )
+config_option = click.option("--config", type=PATH, help="A YAML file of settings that override the preset's.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 data_dir_option = click.option(
     "--data-dir", type=PATH, help="Searched for named data sets before any download [env: PERTURBQA_DATA_DIR]."

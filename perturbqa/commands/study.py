@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
+from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
 from perturbqa.config import PUBLISHED, TRAINING_PRESETS, parse_assignments
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import is_main_process, process_count, say
@@ -23,7 +23,7 @@ def with_study(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options that define a study, and pass it that study."""
 
     @click.option("--preset", default="demo", show_default=True, help=", ".join([*TRAINING_PRESETS, PUBLISHED]) + ".")
-    @click.option("--config", type=PATH, help="A YAML file of settings that override the preset's.")
+    @config_option
     @set_option
     @data_dir_option
     @click.option("--out", type=PATH, help="Where records, checkpoints and the book go [default: out/PRESET].")

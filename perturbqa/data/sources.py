@@ -1,13 +1,17 @@
-"""Data sets by name: found in the data folder, else downloaded once; or any file by its path."""
+"""From whatever names a data set to a file: found in the data folder, downloaded once, or saved from a frame."""
 
 import hashlib
+import json
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
-from perturbqa.data.json_file import open_content
+from perturbqa.data.content import blocks
+from perturbqa.data.frames import frame_kind, frame_rows
 from perturbqa.errors import PerturbQAError, first_line, suggestion
-from perturbqa.files import file_sha256
+from perturbqa.files import file_sha256, write_bytes
 from perturbqa.progress import say
 
 
@@ -64,12 +68,20 @@ SAMPLES = {
 }
 
 
+_ON_HUB = re.compile(r"(\w[\w.-]+(?:/[\w.-]+)?)(?::([\w.-]+))?:(\w[\w.]*(?:\[[^\]]*\])?)")
+
+
 def title_of(name: str) -> str:
     return SOURCES[name].title if name in SOURCES else Path(name).name
 
 
-def locate(name: str, data_dir: str | Path | None = None) -> Path:
-    """The file for a named source, an embedded sample or a path."""
+def locate(name: Any, data_dir: str | Path | None = None) -> Path:
+    """The file for a named source, an embedded sample, a path, a hub's `name[:subset]:split`, or a frame."""
+    if kind := frame_kind(name):
+        return _save(name, kind)
+    if not isinstance(name, str | os.PathLike):
+        raise PerturbQAError(f"Expected a name, a path, a Dataset or a DataFrame, not a {type(name).__name__}")
+    name = str(name)
     if name in SAMPLES:
         return SAMPLES[name]
     if name in SOURCES:
@@ -78,7 +90,12 @@ def locate(name: str, data_dir: str | Path | None = None) -> Path:
     path = Path(name).expanduser()
     if path.is_file():
         return path
-    raise PerturbQAError(f"{name}: no such file or named data set; {suggestion(name, [*SOURCES, *SAMPLES])}")
+    if path.exists():
+        raise PerturbQAError(f"{name} is {'a folder; name a file in it' if path.is_dir() else 'a pipe; save it first'}")
+    if on_hub := _ON_HUB.fullmatch(name):
+        return _from_hub(name, *on_hub.groups())
+    hint = f"for the hub's, add a split: {name}:validation" if re.fullmatch(r"[\w.-]+/[\w-]+", name) else ""
+    raise PerturbQAError(f"{name}: no such file or named data set; {hint or suggestion(name, [*SOURCES, *SAMPLES])}")
 
 
 def data_folder(data_dir: str | Path | None) -> Path | None:
@@ -94,9 +111,8 @@ def data_folder(data_dir: str | Path | None) -> Path | None:
 def content_sha256(path: Path) -> str:
     """The same for a file and its gzipped copy."""
     checksum = hashlib.sha256()
-    with open_content(path) as content:
-        while block := content.read(1 << 20):
-            checksum.update(block)
+    for block in blocks(path):
+        checksum.update(block)
     return checksum.hexdigest()
 
 
@@ -116,10 +132,36 @@ def _search(source: Source, folder: Path) -> Path | None:
     return found[0] if found else None
 
 
+def _cache_folder() -> Path:
+    import pooch
+
+    return Path(os.environ.get("PERTURBQA_CACHE_DIR") or pooch.os_cache("perturbqa"))
+
+
+def _from_hub(name: str, repository: str, subset: str | None, split: str) -> Path:
+    import datasets  # slow to import
+
+    try:
+        dataset = datasets.load_dataset(repository, subset, split=split)
+    except Exception as error:  # the hub client, its HTTP library and each file format raise their own kinds
+        raise PerturbQAError(f"Cannot load {name}: it is not a file, and the hub says: {first_line(error)}") from error
+    return _save(dataset, name)
+
+
+def _save(frame: Any, title: str) -> Path:
+    """Named by its content, so that the same rows find the same records. Line N holds row N."""
+    content = "".join(json.dumps(row) + "\n" for row in frame_rows(frame, title)).encode()
+    stem = re.sub(r"[^\w.-]+", "_", title)
+    path = _cache_folder() / "frames" / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}.jsonl"
+    if not path.is_file():
+        write_bytes(path, content)
+    return path
+
+
 def _download(source: Source, folder: Path | None) -> Path:
     import pooch  # slow to import, and most runs never download
 
-    cache = Path(os.environ.get("PERTURBQA_CACHE_DIR") or pooch.os_cache("perturbqa"))
+    cache = _cache_folder()
     if found := _search(source, cache):  # it may be the user's own copy, which pooch would download over
         return found
     say(f"Downloading {source.title} to {cache}")

@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from perturbqa.analysis.html import Html, join, paragraph, table
 from perturbqa.analysis.paper import MODELS, paper_table
 from perturbqa.config import Config
+from perturbqa.data.frames import frame_kind
 from perturbqa.data.readers import read
-from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.human.answers import read_answers
 from perturbqa.human.folder import KEY, read_kit, write_kit
@@ -35,19 +36,19 @@ def paper_scores() -> Html:
 
 def try_it(config: Config, per_perturbation: int, seed: int) -> Html:
     """A few tasks from the embedded sample, which the reader answers and scores in the browser."""
-    kit = draw_kit(read(locate(_SAMPLE)).examples, _SAMPLE, config, per_perturbation, seed)
+    kit = draw_kit(read(_SAMPLE).examples, _SAMPLE, config, per_perturbation, seed)
     return Html(try_it_markup(kit.tasks))
 
 
 def export_study(
-    config: Config, file: str, folder: str, per_perturbation: int, seed: int, data_dir: str | Path | None = None
+    config: Config, file: Any, folder: str, per_perturbation: int, seed: int, data_dir: str | Path | None = None
 ) -> Html:
     """`perturbqa human export`, if there is a `file`."""
-    if not file:
+    if not frame_kind(file) and not file:
         return paragraph("Nothing is exported: the parameter export_from is empty.")
-    target, reading = _folder(folder, "export_from"), read(locate(file, data_dir))
-    kit = draw_kit(reading.examples, Path(file).name, config, per_perturbation, seed)
-    notes = reading.notes() + write_kit(kit, target)
+    target, reading = _folder(folder, "export_from"), read(file, data_dir)
+    kit = draw_kit(reading.examples, frame_kind(file) or Path(file).name, config, per_perturbation, seed)
+    notes = [*reading.notes(), config.text_language.warning_for(reading.examples), *write_kit(kit, target)]
     return paragraph(f"Study {kit.study}: {len(kit.tasks)} tasks in {folder}. Keep {KEY} to yourself.") + _notes(notes)
 
 
@@ -70,4 +71,4 @@ def _folder(folder: str, needed_by: str) -> Path:
 
 
 def _notes(notes: Sequence[str]) -> Html:
-    return join(paragraph(note, lead="Note:") for note in notes)
+    return join(paragraph(note, lead="Note:") for note in notes if note)

@@ -7,7 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from perturbqa.data.json_file import json_values
+from perturbqa.data.content import TextFile
+from perturbqa.data.json_values import json_values
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
 from perturbqa.human.pages import turk_template, volunteer_page
@@ -49,7 +50,7 @@ def read_kit(folder: Path) -> Kit:
     path = folder / KEY
     if not path.is_file():
         raise PerturbQAError(f"{folder}: no {KEY} there; give the folder that `perturbqa human export` wrote")
-    _, document = next(json_values(path))
+    _, document = next(json_values(TextFile.of(path)))
     version = document.get("format_version") if isinstance(document, dict) else None
     if version != FORMAT_VERSION:
         raise PerturbQAError(f"{path}: its format version is {version}, and this perturbqa reads {FORMAT_VERSION}")

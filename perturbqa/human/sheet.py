@@ -8,11 +8,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from perturbqa.data.json_file import open_content
+from perturbqa.data.content import blocks
+from perturbqa.data.table import SEPARATORS
+from perturbqa.data.values import plain_name
 from perturbqa.errors import PerturbQAError
-
-_DELIMITERS = ",;\t|"
-_WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # .xlsx, .ods and .numbers; .xls
 
 
 @dataclass(frozen=True)
@@ -22,7 +21,7 @@ class Row:
 
     def __getitem__(self, column: str) -> str:
         """Empty for a missing cell: Turk and spreadsheets both leave off a row's last empty ones."""
-        return self.cells.get(_plain(column), "")
+        return self.cells.get(plain_name(column), "")
 
 
 def read_sheet(
@@ -37,13 +36,13 @@ def read_sheet(
     # The limit is global, and Turk's results repeat whole passages.
     csv.field_size_limit(max(csv.field_size_limit(), sum(map(len, lines))))
     for index, line in enumerate(lines):
-        for delimiter in _DELIMITERS:
-            header = [_plain(cell) for cell in _split(line, delimiter)]
+        for delimiter in SEPARATORS:
+            header = [plain_name(cell) for cell in _split(line, delimiter)]
             for layout in layouts:
-                if all(_plain(column) in header for column in layout):
-                    if twice := [column for column in layout if header.count(_plain(column)) > 1]:
+                if all(plain_name(column) in header for column in layout):
+                    if twice := [column for column in layout if header.count(plain_name(column)) > 1]:
                         raise PerturbQAError(f"{path}, line {index + 1}: two columns are named {twice[0]}")
-                    titles = [Row(f"{path}, line {n + 1}", {}) for n in range(index) if _plain(lines[n])]
+                    titles = [Row(f"{path}, line {n + 1}", {}) for n in range(index) if plain_name(lines[n])]
                     return layout, [*titles, *_rows(path, lines, index + 1, delimiter, header, row_id)]
     expected = "; or ".join(", ".join(layout) for layout in layouts)
     raise PerturbQAError(
@@ -52,10 +51,7 @@ def read_sheet(
 
 
 def _decode(path: Path) -> str:
-    with open_content(path) as content:
-        data = content.read()
-    if data.startswith(_WORKBOOKS):
-        raise PerturbQAError(f"{path}: this is a workbook or an archive; save the sheet as CSV")
+    data = b"".join(blocks(path))
     encoding = json.detect_encoding(data)
     try:
         return data.decode(encoding)
@@ -76,7 +72,9 @@ def _rows(
             raise PerturbQAError(f"{place}: a quotation mark opens a cell and is not closed before the next row")
         start = end
         cells = _unwrapped(cells, delimiter)
-        if any(map(_plain, cells)) and [_plain(cell) for cell in cells] != header:  # joined files repeat the header
+        if (
+            any(map(plain_name, cells)) and [plain_name(cell) for cell in cells] != header
+        ):  # joined files repeat the header
             yield Row(place, {column: cell.strip() for column, cell in zip(header, cells, strict=False)})
 
 
@@ -89,7 +87,3 @@ def _unwrapped(cells: list[str], delimiter: str) -> list[str]:
     if len(cells) == 1 and delimiter in cells[0]:
         return next(csv.reader([cells[0].replace("\n", " ")], delimiter=delimiter))
     return cells
-
-
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name).casefold()

@@ -59,7 +59,10 @@ class Reader:
         if model.config.model_type in _SHARED_PAD_POSITION:
             positions -= model.config.pad_token_id + 1
         if config.max_length > positions:
-            raise PerturbQAError(f"{name} has {positions} positions, fewer than max_length={config.max_length}")
+            raise PerturbQAError(
+                f"{name} has {positions} positions, fewer than max_length={config.max_length}; set max_length="
+                f"{positions}, overlap={positions // 3} and max_question_length={positions // 4}"
+            )
         return cls(model, tokenizer, config, hardware)
 
     def save(self, folder: Path) -> None:
@@ -124,6 +127,8 @@ def _loading(name: str | Path) -> Iterator[None]:
         with _quietly():
             yield
     except Exception as error:  # the hub, the file formats and each architecture raise their own kinds
+        if "trust_remote_code" in str(error):
+            raise PerturbQAError(f"{name} needs code of its own, which perturbqa never runs") from error
         raise PerturbQAError(f"Cannot load the model {name}: {first_line(error)}") from error
 
 

@@ -1,5 +1,7 @@
 """English function words, by word class. The paper gives no list; this one is ours."""
 
+import unicodedata
+
 WORD_CLASSES = {
     "articles": "a an the",
     "demonstratives": "this that these those",
@@ -35,4 +37,8 @@ def is_function_word(word: str, *, starts_sentence: bool) -> bool:
         return False
     if word in _ALSO_NAMES and not starts_sentence:
         return False
-    return word.lower().replace("’", "'") in FUNCTION_WORDS
+    return normalized(word) in FUNCTION_WORDS
+
+
+def normalized(word: str) -> str:
+    return unicodedata.normalize("NFC", word).lower().replace("’", "'")

@@ -6,22 +6,22 @@ from random import Random
 from typing import Literal
 
 from perturbqa.data.example import Example, Span
-from perturbqa.perturbations.function_words import is_function_word
+from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.perturbed import CharMap, Perturbed, Piece, rearrange, same_but_for_spaces
 from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences
 
 KeepAnswer = bool | Literal["first"]
 
 
-def del_func(example: Example, rng: Random) -> Perturbed:
+def del_func(example: Example, rng: Random, language: Language = ENGLISH) -> Perturbed:
     """Delete function words and marks. A sentence's final mark stays."""
 
     def content_words(text: str, sentence: Sentence, _: Sequence[Span]) -> Sentence:
         words = [span for span in sentence.body if not is_mark(text[slice(*span)])]
-        kept = [span for span in words if not is_function_word(text[slice(*span)], starts_sentence=span == words[0])]
+        kept = [s for s in words if not language.is_function_word(text[slice(*s)], starts_sentence=s == words[0])]
         return Sentence(kept, sentence.final_mark)
 
-    return _rewrite_sentences(example, content_words)
+    return _rewrite_sentences(example, content_words, language)
 
 
 def del_que(example: Example, rng: Random) -> Perturbed:
@@ -29,7 +29,7 @@ def del_que(example: Example, rng: Random) -> Perturbed:
     return replace(Perturbed.unchanged(example), question="")
 
 
-def shuf_word(example: Example, rng: Random, keep_answer: KeepAnswer = True) -> Perturbed:
+def shuf_word(example: Example, rng: Random, keep_answer: KeepAnswer = True, language: Language = ENGLISH) -> Perturbed:
     """Shuffle the words and marks within each sentence. With `keep_answer`, a gold span moves as one unit.
 
     "first" keeps only the first gold span whole, a milder reading of the caption of the paper's Table 1.
@@ -39,12 +39,12 @@ def shuf_word(example: Example, rng: Random, keep_answer: KeepAnswer = True) -> 
         units = _fuse(sentence, gold[:1] if keep_answer == "first" else gold) if keep_answer else sentence
         return Sentence(_shuffled(text, units.body, rng), units.final_mark)
 
-    return _rewrite_sentences(example, shuffle)
+    return _rewrite_sentences(example, shuffle, language)
 
 
-def shuf_sent(example: Example, rng: Random) -> Perturbed:
+def shuf_sent(example: Example, rng: Random, language: Language = ENGLISH) -> Perturbed:
     """Shuffle the sentences of the context, each verbatim."""
-    spans = sentence_spans(example.context, example.spans)
+    spans = sentence_spans(example.context, example.spans, language.code)
     order = _shuffled(example.context, spans, rng)
     if order == spans:
         return Perturbed.unchanged(example)
@@ -76,12 +76,14 @@ def _fuse(sentence: Sentence, gold: Sequence[Span]) -> Sentence:
     return Sentence(units, final_mark)
 
 
-def _rewrite_sentences(example: Example, rewrite: Callable[[str, Sentence, Sequence[Span]], Sentence]) -> Perturbed:
+def _rewrite_sentences(
+    example: Example, rewrite: Callable[[str, Sentence, Sequence[Span]], Sentence], language: Language
+) -> Perturbed:
     """Rewrite each sentence of the question and the context. One space joins the parts; none precedes a final mark."""
 
     def rewritten(text: str, gold: Sequence[Span]) -> tuple[str, CharMap]:
         pieces: list[Piece] = []
-        for old in sentences(text, gold):
+        for old in sentences(text, gold, language.code):
             new = rewrite(text, old, gold)
             pieces += [(" ", span) for span in new.body]
             if new.final_mark:

@@ -36,20 +36,20 @@ def tokens(text: str, start: int = 0, end: int | None = None) -> list[Span]:
     return [match.span() for match in _TOKEN.finditer(text, start, len(text) if end is None else end)]
 
 
-def sentence_spans(text: str, unbroken: Sequence[Span] = ()) -> list[Span]:
+def sentence_spans(text: str, unbroken: Sequence[Span] = (), language: str = "en") -> list[Span]:
     """Sentences, split only at white space and never inside one of the `unbroken` spans."""
-    cuts = [cut for cut in _cuts(text) if not any(start < cut < end for start, end in unbroken)]
+    cuts = [cut for cut in _cuts(text, language) if not any(start < cut < end for start, end in unbroken)]
     spans = (trim(text, span) for span in zip([0, *cuts], [*cuts, len(text)], strict=True))
     return [(start, end) for start, end in spans if start < end]
 
 
-def sentences(text: str, unbroken: Sequence[Span] = ()) -> list[Sentence]:
-    return [_split_off_final_mark(text, tokens(text, *span)) for span in sentence_spans(text, unbroken)]
+def sentences(text: str, unbroken: Sequence[Span] = (), language: str = "en") -> list[Sentence]:
+    return [_split_off_final_mark(text, tokens(text, *span)) for span in sentence_spans(text, unbroken, language)]
 
 
 @lru_cache(maxsize=256)  # a context is split once for all its perturbations
-def _cuts(text: str) -> tuple[int, ...]:
-    starts = (boundary["start_index"] for boundary in get_sentence_boundaries("en", text))
+def _cuts(text: str, language: str) -> tuple[int, ...]:
+    starts = (boundary["start_index"] for boundary in get_sentence_boundaries(language, text))
     return tuple(cut for cut in starts if 0 < cut < len(text) and (text[cut - 1].isspace() or text[cut].isspace()))
 
 

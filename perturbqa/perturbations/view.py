@@ -1,5 +1,6 @@
 """A view is how a model sees an example: clean, or through one or more perturbations."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -8,7 +9,8 @@ import numpy as np
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.files import digest
-from perturbqa.perturbations.paper import KeepAnswer, shuf_word
+from perturbqa.perturbations.language import ENGLISH, Language
+from perturbqa.perturbations.paper import KeepAnswer, del_func, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import CONTROLS, registered
 
@@ -51,11 +53,17 @@ class View:
     name: str
     keep_answer: KeepAnswer = True
     spacing: str = "natural"
+    language: Language = ENGLISH
 
     def __post_init__(self) -> None:
         for step in self._steps():
             if step not in registered():
                 raise PerturbQAError(f"Unknown perturbation {step!r}; {suggestion(step, registered())}")
+        if "del_func" in self._steps() and self.language.code != "en" and not self.language.function_words:
+            raise PerturbQAError(
+                f"We have no function words for the language {self.language.code!r}: "
+                "give the setting 'function_words', or leave del_func out of 'perturbations'"
+            )
 
     def __call__(self, example: Example, seed: int = 0, epoch: int = 0) -> Perturbed:
         return self.show(example, seed, epoch)[0]
@@ -74,7 +82,9 @@ class View:
 
     def describe(self) -> str:
         """Published studies store fingerprints under this text, so it must not change for an existing view."""
-        return f"the view {self.name} with keep_answer={self.keep_answer} and spacing={self.spacing}"
+        text = f"the view {self.name} with keep_answer={self.keep_answer} and spacing={self.spacing}"
+        language = self._language_digest()
+        return f"{text}, in the language {self.language.code} ({language})" if language else text
 
     def fingerprint(self) -> str:
         """A digest of what this view does, not of its source, so that refactoring costs no run."""
@@ -85,14 +95,21 @@ class View:
         first = outputs()
         if first != outputs():
             raise PerturbQAError(f"Perturbation {self.name!r} is not repeatable: take all randomness from `rng`")
-        return digest(first)
+        return digest([first, language] if (language := self._language_digest()) else first)
+
+    def _language_digest(self) -> str:
+        """Empty for English. The probes are English, so they would not show what another language changes."""
+        words = self.language.function_words if "del_func" in self._steps() else None
+        return digest([self.language.code, sorted(words or ())]) if words or self.language.code != "en" else ""
 
     def _steps(self) -> list[str]:
         return [] if self.name == CLEAN else self.name.split("+")
 
     def _apply(self, step: str, example: Example, rng: Random) -> Perturbed:
         if step == "shuf_word":
-            return shuf_word(example, rng, self.keep_answer)
+            return shuf_word(example, rng, self.keep_answer, self.language)
+        if step in ("del_func", "shuf_sent"):
+            return (del_func if step == "del_func" else shuf_sent)(example, rng, self.language)
         try:
             result = registered()[step](example, rng)
         except Exception as error:
@@ -123,7 +140,14 @@ def _chain(first: Perturbed, second: Perturbed) -> Perturbed:
 
 
 def perturb(
-    example: Example, name: str, seed: int = 0, *, keep_answer: KeepAnswer = True, spacing: str = "natural"
+    example: Example,
+    name: str,
+    seed: int = 0,
+    *,
+    keep_answer: KeepAnswer = True,
+    spacing: str = "natural",
+    language: str = "en",
+    function_words: Sequence[str] = (),
 ) -> Perturbed:
     """Apply a perturbation by name. The result depends on the seed and the example, never on other examples."""
-    return View(name, keep_answer, spacing)(example, seed)
+    return View(name, keep_answer, spacing, Language.of(language, function_words))(example, seed)

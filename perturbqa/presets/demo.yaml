@@ -1,5 +1,7 @@
 # The whole pipeline on the embedded, model-written sample. Its numbers are not evidence.
 models: [distilbert/distilbert-base-cased-distilled-squad]
+reference_models: [distilbert/distilbert-base-cased-distilled-squad]
+reference_scale: 1
 seeds: [0]
 train_data: sample_train
 dev_data: sample_dev

@@ -5,9 +5,11 @@ from pathlib import Path
 
 from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
-from perturbqa.data.readers import Reading, read
+from perturbqa.data.readers import read
+from perturbqa.data.reading import Reading
 from perturbqa.data.sources import SOURCES, content_sha256, is_official, locate
 from perturbqa.errors import PerturbQAError
+from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.progress import say
 from perturbqa.study.jobs import Test
 from perturbqa.study.records import DataUsed
@@ -16,20 +18,21 @@ from perturbqa.study.records import DataUsed
 class Datasets:
     """Each file is found, read and checked once."""
 
-    def __init__(self, data_dir: Path | None) -> None:
+    def __init__(self, data_dir: Path | None, language: Language = ENGLISH) -> None:
+        self._language = language
         self.path = cache(lambda name: locate(name, data_dir))
         self.sha256 = cache(lambda name: content_sha256(self.path(name)))
         self._official = cache(lambda name: is_official(SOURCES[name], self.path(name)) if name in SOURCES else None)
-        self._reading = cache(self._read)
+        self.reading = cache(self._read)
 
     def for_training(self, config: Config) -> list[Example]:
-        located = [example for example in self._reading(config.train_data).examples if example.spans]
+        located = [example for example in self.reading(config.train_data).examples if example.spans]
         if not located:
             raise PerturbQAError(f"{self.path(config.train_data)}: no answer has a place in its context to train on")
         return subsample(located, config.train_size)
 
     def for_test(self, test: Test) -> list[Example]:
-        examples = self._reading(test.data).examples
+        examples = self.reading(test.data).examples
         held_out = subsample(examples, min(test.reserved, len(examples) // 2), from_end=True) if test.reserved else []
         if test.part == "held_out":
             if not held_out:
@@ -39,7 +42,7 @@ class Datasets:
         return subsample([e for e in examples if e.id not in taken], test.size, by_group=test.part == "groups")
 
     def describe(self, name: str, used: int) -> DataUsed:
-        reading = self._reading(name)
+        reading = self.reading(name)
         return DataUsed(
             name=name,
             sha256=self.sha256(name),
@@ -52,6 +55,6 @@ class Datasets:
     def _read(self, name: str) -> Reading:
         reading = read(self.path(name))
         unofficial = ["its checksum is not that of the official file"] if self._official(name) is False else []
-        for note in unofficial + reading.notes():
+        for note in filter(None, [*unofficial, *reading.notes(), self._language.warning_for(reading.examples)]):
             say(f"{self.path(name)}: {note}")
         return reading

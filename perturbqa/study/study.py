@@ -44,8 +44,8 @@ class Study:
         self.config = load_config(preset, config, **settings)
         self.out = Path(out or Path("out", preset)).expanduser()
         self.manifest = read_manifest(published_folder()) if preset == PUBLISHED else None
-        self.data_dir = None if self.manifest else data_folder(data_dir)
-        self.datasets = Datasets(self.data_dir)
+        self.data_dir = data_folder(data_dir) if data_dir or not self.manifest else None
+        self.datasets = Datasets(self.data_dir, self.config.text_language)
         self.keys = Keys(self.config, self.datasets, self.manifest.identities if self.manifest else None)
         self.store = Store(published_folder() if self.manifest else self.out / "records")
         self.ledger = Ledger(self.out, self.store, self.keys)
@@ -161,10 +161,10 @@ class Study:
 
         return Worker(self.config, self.datasets, self.keys, self.ledger)
 
-    def overrides(self) -> dict[str, Any]:
-        """The settings that differ from the preset's."""
-        preset = load_config(self.preset).model_dump(mode="json")
-        return {name: value for name, value in self.config.model_dump(mode="json").items() if value != preset[name]}
+    def overrides(self, preset: str | None = None) -> dict[str, Any]:
+        """The settings that differ from those of a preset: by default, the study's own."""
+        base = load_config(preset or self.preset).model_dump(mode="json")
+        return {name: value for name, value in self.config.model_dump(mode="json").items() if value != base[name]}
 
     def _work_off(self, jobs: Sequence[Job]) -> None:
         """In order, but a run that another command holds is left for last, so that the two share the work."""

@@ -1,11 +1,14 @@
 """One real pass of `reproduce` through papermill and Jupyter Book, on tiny models."""
 
+import gzip
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+from html import unescape
 
 import nbformat
 import pytest
@@ -21,7 +24,7 @@ def backwards(example, rng):
     return " ".join(reversed(example.context.split()))
 """
 RESULT_PAGES = ["training", "lambda_search", "cross_perturbation", "other_domains", "adversarial"]
-RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing"]
+RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer"]
 
 
 def broken_kernel(folder):
@@ -39,7 +42,7 @@ def html(tmp_path_factory, tiny_settings):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JUPYTER_PATH", broken_kernel(folder))
         patch.setenv("GITHUB_REPOSITORY", "some-owner/some-fork")
-        options = as_options(tiny_settings | {"plugins": "mine.py"})
+        options = as_options(tiny_settings | {"plugins": "mine.py", "reference_models": tiny_settings["models"]})
         output, _ = finish(start("reproduce", "--out", "my out", *options, cwd=folder))
     index = folder.resolve() / "my out" / "_build" / "html" / "index.html"
     assert output == f"The book is at {index}\n" and index.is_file()
@@ -64,6 +67,30 @@ def test_a_users_perturbation_reaches_the_tables(html):
         assert "<td>backwards</td>" in text_of(html, f"notebooks/{name}")
 
 
+def test_no_page_states_a_finding_of_the_published_study(html):
+    for name in (*RESULT_PAGES, "audit", "provenance"):
+        assert not re.search("tinyroberta|roberta-base-squad2|pilot", text_of(html, f"notebooks/{name}")), name
+    assert "learnt 0 of the 4" in text_of(html, "notebooks/index")
+
+
+def test_the_command_on_the_provenance_page_repeats_a_deleted_run(html, tmp_path):
+    entries = re.findall(r"<details class=\"run\">.*?</details>", text_of(html, "notebooks/provenance"))
+    entry = unescape(next(entry for entry in entries if "shuf_sent, seed 0" in entry))
+    original = html.parents[1] / "records"
+    folder = shutil.copytree(original, tmp_path / "records") / re.search("Records: (.*?)<", entry)[1]
+    shutil.rmtree(folder)
+    threads, _, *arguments = shlex.split(re.search("<code>(.*)</code>", entry)[1])
+    assert threads == "OMP_NUM_THREADS=1"
+    finish(start(*arguments, "--out", tmp_path, cwd=html.parents[2]))
+    assert len(list(tmp_path.glob("checkpoints/*/*"))) == 1 and len(list(folder.iterdir())) > 9
+    for file in folder.iterdir():
+        old, new = (
+            json.loads(gzip.decompress(path.read_bytes()))
+            for path in (original / file.relative_to(folder.parents[1]), file)
+        )
+        assert old | {"provenance": None} == new | {"provenance": None}
+
+
 def test_each_button_opens_a_copy_that_knows_where_to_install_from(html):
     prefix = "https://colab.research.google.com/github/some-owner/some-fork/blob/gh-pages/"
     for source in (ROOT / "notebooks").glob("*.ipynb"):
@@ -85,7 +112,13 @@ def test_equations_and_their_code_render_with_no_network(html, page):  # noqa: F
 
 def test_on_a_phone_pages_fit_and_the_menu_opens(html, page):  # noqa: F811
     page.set_viewport_size({"width": 390, "height": 800})
-    for name in ("book/index", "book/guide/settings", "notebooks/cross_perturbation", "notebooks/human_evaluation"):
+    for name in (
+        "notebooks/index",
+        "notebooks/provenance",
+        "book/guide/settings",
+        "notebooks/cross_perturbation",
+        "notebooks/human_evaluation",
+    ):
         page.goto((html / f"{name}.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name
     page.get_by_label("Toggle primary sidebar").or_(page.get_by_title("Toggle primary sidebar")).click()

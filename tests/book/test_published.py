@@ -9,6 +9,7 @@ import pytest
 from support import ROOT, cli
 
 from perturbqa import PerturbQAError, Study
+from perturbqa.analysis.readme import FIGURE, with_findings
 from perturbqa.config import published_folder
 from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
@@ -28,6 +29,16 @@ def test_every_record_is_there_and_used(tmp_path):
     assert study.store.names_read == on_disk == set(study.manifest.records)
     assert study.results(all_jobs(study.config))["data"].nunique() == 8
     assert not list(tmp_path.iterdir())
+
+
+def test_the_readme_has_the_findings_of_these_records():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    assert "On other domains, F1" in readme and (ROOT / FIGURE).is_file()
+    assert with_findings(readme, Study("published")) == readme, "run `make readme`"
+
+
+def test_the_records_stay_small():
+    assert sum(path.stat().st_size for path in published_folder().rglob("*.*")) < 15_000_000
 
 
 def test_a_subset_is_read_from_the_records():

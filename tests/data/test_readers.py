@@ -72,15 +72,15 @@ def test_unanswerable_and_unlocated_questions_are_reported(tmp_path):
     reading = read(write(tmp_path / "f", squad(*questions)))
     assert (reading.skipped, reading.unlocated, reading.repaired) == (["empty"], ["absent", "gone"], [])
     assert [(e.answers, e.spans) for e in reading.examples[1:3]] == [(("dog",), ()), (("cat",), ())]
-    assert "skipped: 1 (first id empty)" in reading.notes()[-1]
+    assert "skipped: 1 (first: empty)" in reading.notes()[0]
 
 
 @pytest.mark.parametrize(
     ("content", "message"),
     [
         (squad(qa(), qa()), r"qas\[1\]: id 'q' is already used at data\[0\].paragraphs\[0\].qas\[0\]"),
-        ({"id": 1, "context": "x"}, r"found the keys \['id', 'context'\]; expected SQuAD JSON \(key 'data'\)"),
-        ({"data": [{"context": "x"}]}, r"data\[0\]: expected .* 'paragraphs'; found the keys \['context'\]"),
+        ({"id": 1, "context": "x"}, r"found the keys \['id', 'context'\]; expected SQuAD \(keys 'data'"),
+        ({"data": [{"context": "x"}]}, r"data\[0\]: found the keys \['context'\]; expected .* 'paragraphs'"),
         (squad(qa(start=1.5)), r"answers\[0\]: an answer's offset should be a whole number; found 1.5"),
         (squad(qa(question=None)), "'question': expected text; found null"),
         (squad(qa(), context="\ud83e cat"), "half of a UTF-16 surrogate pair"),
@@ -88,7 +88,9 @@ def test_unanswerable_and_unlocated_questions_are_reported(tmp_path):
         (b"", "the file is empty"),
         (b'{\n"data": [,]}', "line 2, column 10: not valid JSON"),
         (json.dumps(MRQA).encode() + b'\n{"context', "line 2, column 2: not valid JSON"),
-        (b'{"data": "caf\xe9"}', "0xe9.*save the file as UTF-8"),
+        ('{"data":\n"é é'.encode() + b' \xe9"}', "line 2: this line is not UTF-8, though the rest is"),
+        (b'{"data": [], "data": [1]}', "two different values for the key 'data'"),
+        (b'{"data": ' + b"9" * 5000 + b"}", "too many digits"),
         (gzip.compress(json.dumps(squad(qa())).encode())[:-9], "cut-off gzip"),
         (b"[" * 100_000, "nested too deeply"),
     ],

@@ -1,0 +1,80 @@
+"""The figure that answers the paper's question, and the sentences that say what it shows."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from perturbqa.analysis.claims import CLAIMS, HOLDS, Claim, Finding, mean_gain, sets_from_elsewhere
+from perturbqa.analysis.evidence import Evidence, NotTested, PaperEvidence, RunEvidence
+from perturbqa.analysis.grid import model_names, movement
+from perturbqa.analysis.html import Html, paragraph, with_interval
+from perturbqa.analysis.origin import is_evidence, is_short_continuation, scope
+from perturbqa.analysis.paper import MODELS
+from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
+from perturbqa.intervals import interval_of
+from perturbqa.perturbations.view import CLEAN
+from perturbqa.study.study import Study
+
+HEIGHT = 3.6
+_AXIS = "change in F1 from training against all"
+_MEANS = {"ood": "MEAN, other domains", "adversarial": "MEAN, adversarial"}
+
+
+def show_headline(study: Study) -> Html:
+    if not {"none", "all"} <= set(study.config.conditions):
+        return paragraph("The figure needs the conditions none and all.")
+    draw_headline(study, new_axes("", height=HEIGHT), new_axes("", height=HEIGHT))
+    return paragraph(" ".join(findings_in_words(study)), "In this run:")
+
+
+def draw_headline(study: Study, ours: Axes, papers: Axes) -> None:
+    """`all` minus `none` on every test set: this run with its intervals, and the paper on the same scale."""
+    names = model_names(study.config)
+    run = pd.DataFrame({names[model]: _gains(RunEvidence(study, model)) for model in study.config.models})
+    paper = pd.DataFrame({name: _gains(PaperEvidence(model)) for model, name in MODELS.items()})
+    ends = np.concatenate([np.ravel(frame.to_numpy().tolist()) for frame in (run, paper)])
+    title = "This run, with 95% intervals" if is_evidence(study) else "This run, on the sample"
+    for axes, frame, heading, first_colour in ((ours, run, title, 0), (papers, paper, "The paper's Tables 4 to 6", 3)):
+        draw_intervals(axes, frame, first_colour=first_colour)
+        axes.set(title=heading, xlabel=_AXIS, xlim=(ends.min() - 2, ends.max() + 2))
+        legend_below(axes)
+
+
+def findings_in_words(study: Study) -> list[str]:
+    """About the first model. Every number and every verb follows from the records."""
+    model = study.config.models[0]
+    evidence = RunEvidence(study, model)
+    sentences = []
+    if covered := _findings(CLAIMS["all"], evidence):
+        learnt = [finding.label for finding in covered if finding.verdict == HOLDS]
+        sentences.append(
+            f"{model_names(study.config)[model]}, {scope(study, model)} against all, is shown to have learnt "
+            f"{len(learnt)} of the {len(covered)} perturbations" + (f" ({', '.join(learnt)})." if learnt else ".")
+        )
+    for name, where in (("clean", "clean questions"), ("ood", "other domains"), ("adversarial", "adversarial sets")):
+        for finding in _findings(CLAIMS[name], evidence):
+            change = with_interval(finding.interval, "+.1f")
+            sentences.append(f"On {where}, F1 {movement(finding.interval)}: {change}.")
+    if is_short_continuation(study, model):
+        sentences.append(
+            "So short a run, from a checkpoint that had already converged, is weak evidence that something does not "
+            "improve: it changes little of anything."
+        )
+    return sentences
+
+
+def _findings(claim: Claim, evidence: Evidence) -> list[Finding]:
+    try:
+        return claim.findings(evidence)
+    except NotTested:
+        return []
+
+
+def _gains(evidence: Evidence) -> pd.Series:
+    gains = {"dev, clean": evidence.gain("all", "dev", CLEAN)}
+    for kind in ("ood", "adversarial"):
+        sets = sets_from_elsewhere(evidence, [kind])
+        gains |= {test: evidence.gain("all", kind, test) for _, test in sets}
+        if len(sets) > 1:
+            gains[_MEANS[kind]] = mean_gain(evidence, kind)
+    return pd.Series({name: interval_of(gain) for name, gain in gains.items()})

@@ -1,0 +1,122 @@
+"""Run an audit. It is a study with one untrained model, so it has records, and resumes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from perturbqa.auditing.measures import MEASURES, ViewResult, find_repeats
+from perturbqa.config import settings_in
+from perturbqa.data.example import Example
+from perturbqa.data.sources import SAMPLES
+from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
+from perturbqa.intervals import Interval, difference_interval
+from perturbqa.perturbations.view import CLEAN
+from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, dev_tests, reference_jobs
+from perturbqa.study.records import DataUsed
+from perturbqa.study.study import Study
+
+DEFAULT_OUT = Path("out", "audit")
+DEFAULT_SIZE = 1000
+
+_SQUAD_DEV = "c409dd8b52a8"  # of its ids, questions and contexts, so that it is known in any format
+_GUESSING = 0.01  # mean confidence
+_ARGUMENTS = ("models", "dev_data", "conditions")
+_SHOWN_SETTINGS = ("max_length", "entropy_over", "keep_answer", "spacing", "language")
+
+
+@dataclass(frozen=True)
+class Audit:
+    model: str
+    data: DataUsed
+    views: dict[str, ViewResult]
+    facts: list[str]
+    warnings: list[str]
+    is_on_squad_dev: bool
+    baseline: "Audit | None" = None
+
+    def change(self, view: str, measure: str) -> Interval | None:
+        """This model minus the baseline, paired by question."""
+        if self.baseline is None or not len(values := self.views[view].values(measure)):
+            return None
+        return difference_interval(values[None], self.baseline.views[view].values(measure)[None])
+
+    def as_json(self) -> dict[str, dict[str, Any]]:
+        return {name: self._view_as_json(name, view) for name, view in self.views.items()}
+
+    def _view_as_json(self, name: str, view: ViewResult) -> dict[str, Any]:
+        intervals = {measure: view.interval(measure) for measure in MEASURES}
+        if self.baseline:
+            intervals |= {f"{measure}_change": self.change(name, measure) for measure in MEASURES}
+        result: dict[str, Any] = {"n": len(view.rows.id), "changed": sum(view.rows.changed)}
+        for key, interval in intervals.items():
+            result |= {key: interval and interval.value, f"{key}_interval": interval and list(interval[1:])}
+        return result
+
+
+def audit(
+    model: str | Path,
+    data: Any,
+    *,
+    baseline: str | Path | None = None,
+    out: str | Path | None = None,
+    data_dir: str | Path | None = None,
+    config: str | Path | None = None,
+    **settings: Any,
+) -> Audit:
+    """Test a QA checkpoint on `data`, clean and through each perturbation; `baseline` is a second to compare with."""
+    given: dict[str, Any] = {"eval_size": DEFAULT_SIZE} | settings_in(config) | settings
+    if fixed := [name for name in _ARGUMENTS if name in settings]:
+        raise PerturbQAError(f"An audit tests one model on one file as it is, so {fixed[0]!r} cannot be set")
+    models = list(dict.fromkeys(str(name) for name in (model, baseline) if name is not None))
+    own = {"models": models, "dev_data": data, "conditions": [UNTRAINED], "search": []}
+    study = Study("paper", out=out or DEFAULT_OUT, data_dir=data_dir, **given | own)
+    jobs = [Job(Run(name, UNTRAINED, 0), dev_tests(study.config)) for name in models]
+    study.complete(jobs)
+    audits = [_from_records(study, job.run, job.tests) for job in jobs]
+    return replace(audits[0], baseline=audits[-1]) if baseline is not None else audits[0]
+
+
+def reference_audit(study: Study) -> Audit | None:
+    """That of the study's first reference model, whose records it has anyway."""
+    jobs = reference_jobs(study.config)
+    return _from_records(study, jobs[0].run, jobs[0].tests[: len(dev_tests(study.config))]) if jobs else None
+
+
+def _from_records(study: Study, run: Run, tests: Sequence[Test]) -> Audit:
+    records = {test.view.name: study.evaluation(run, test) for test in tests}
+    clean, config = records[CLEAN], study.config
+    views = {name: ViewResult(record.rows) for name, record in records.items()}
+    warnings = [f"{note[0].upper()}{note[1:]}." for note in clean.data.notes]
+    if study.manifest:  # its records hold no text
+        is_on_squad_dev = config.dev_data == "squad_dev" and bool(clean.data.official)
+    else:
+        examples, whole = study.datasets.for_test(tests[0]), study.datasets.reading(config.dev_data).examples
+        for test in tests[1:]:
+            rows = records[test.view.name].rows
+            views[test.view.name] = ViewResult(rows, find_repeats(examples, test.view, clean.rows, rows))
+        is_on_squad_dev = _is_squad_dev(whole)
+        warnings += [f"Language: {text}." for text in [config.text_language.warning_for(whole)] if text]
+    if config.dev_data in SAMPLES:
+        warnings.append("The data is a small, model-written sample, so these numbers are not evidence.")
+    if views[CLEAN].values("confidence").mean() < _GUESSING:
+        warnings.append(
+            "The model is all but guessing on the clean questions. Its QA head may have been saved before it was "
+            "trained, or it may abstain on this data. Do not read the other views as sensitivity."
+        )
+    facts = [
+        f"Model: {run.model}, at revision {study.keys.revision(run.model)[:12]}",
+        f"Questions: {clean.data.used:,} of {clean.data.questions:,}"
+        + (" (eval_size=null takes all)" if clean.data.used < clean.data.questions else ""),
+        "Settings: " + ", ".join(f"{n}={v}" for n, v in config.select(*_SHOWN_SETTINGS).items()),
+        f"Run on {clean.provenance.hardware} in {clean.provenance.precision}, {clean.provenance.finished[:10]}",
+    ]
+    return Audit(run.model, clean.data, views, facts, warnings, is_on_squad_dev)
+
+
+def _is_squad_dev(examples: Sequence[Example]) -> bool:
+    return (
+        digest(sorted([e.id, " ".join(e.question.split()), " ".join(e.context.split())] for e in examples))
+        == _SQUAD_DEV
+    )

@@ -1,0 +1,48 @@
+"""The command that audits a QA model."""
+
+import json
+from pathlib import Path
+
+import click
+
+from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
+from perturbqa.config import parse_assignments
+from perturbqa.progress import is_main_process, say
+
+
+@click.command()
+@click.argument("model")
+@click.argument("file")
+@click.option("--baseline", metavar="MODEL", help="Also audit this model, and show the difference from it.")
+@config_option
+@set_option
+@data_dir_option
+@click.option("--out", type=PATH, help="Where the page and the records go [default: out/audit].")
+@json_option
+def audit(
+    model: str,
+    file: str,
+    baseline: str | None,
+    config: Path | None,
+    assignments: tuple[str, ...],
+    data_dir: Path | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
+    """Test whether MODEL, a hub name or a folder, stays sure of its answers when the questions of FILE are destroyed.
+
+    Nothing is trained. It takes 1,000 questions at most, unless you set eval_size.
+    """
+    # Imported here, so that other commands never wait for pandas.
+    from perturbqa.auditing import audit as auditing
+    from perturbqa.auditing.report import summary, write_page
+
+    out, settings = (out or auditing.DEFAULT_OUT).expanduser(), parse_assignments(assignments)
+    result = auditing.audit(model, file, baseline=baseline, out=out, data_dir=data_dir, config=config, **settings)
+    if not is_main_process():
+        return
+    page = write_page(result, out)
+    if as_json:
+        say(summary(result))
+    click.echo(json.dumps(result.as_json()) if as_json else summary(result))
+    say(f"\nThe full report is at {page}")

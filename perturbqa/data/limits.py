@@ -1,0 +1,25 @@
+"""How large an input may be. The limits lie well above real data, and keep a wrong file from using up the memory."""
+
+from pathlib import Path
+
+from perturbqa.errors import PerturbQAError
+
+FILE_BYTES = 2_000_000_000  # unpacked
+EXPANSION = 200  # unpacked over packed size; text reaches about 10
+SMALL_BYTES = 100_000_000  # a file that unpacks to less may expand by any factor
+DOCUMENT_CHARACTERS = 200_000_000  # one JSON value, which is parsed whole; SQuAD train has 30 million
+DOCUMENT_PARTS = 10_000_000  # its commas and opening brackets, each of which may become an object
+ROW_CHARACTERS = 10_000_000  # a line of a table
+TEXT_CHARACTERS = 1_000_000  # a context, question or answer; COVID-QA reaches 70,000
+ROWS = 1_000_000  # questions, and separately, empty rows
+
+
+def require(amount: int, limit: int, place: object, what: str) -> None:
+    if amount > limit:
+        raise PerturbQAError(f"{place}: more than {limit:,} {what}, which is the limit")
+
+
+def require_size(unpacked: int, path: Path) -> None:
+    require(unpacked, FILE_BYTES, path, "bytes when unpacked")
+    if unpacked > SMALL_BYTES:
+        require(unpacked // path.stat().st_size, EXPANSION, path, "times its size when unpacked")

@@ -1,0 +1,150 @@
+"""Single values of a data file, turned into text, offsets and lists, or refused with their place."""
+
+import ast
+import json
+import math
+import re
+import warnings
+from collections.abc import Mapping
+from typing import Any
+
+from perturbqa.data import limits
+from perturbqa.data.json_values import Decimal
+from perturbqa.errors import PerturbQAError
+
+_NO_NUMBER = {
+    "",
+    "-",
+    "–",
+    "—",
+    "na",
+    "n/a",
+    "#n/a",
+    "#value!",
+    "#div/0!",
+    "#ref!",
+    "nan",
+    "<na>",
+    "null",
+    "none",
+    "\\n",
+}
+_GROUPED = re.compile(r"([1-9]\d{0,2}(?:[,.'’\s]\d{3})+)(?:[.,]0{1,2})?")
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_LITERAL_CHARACTERS = 100_000  # Python's parser needs hundreds of bytes for each
+
+
+def plain_name(name: object) -> str:
+    return re.sub(r"[\W_]", "", str(name)).casefold()
+
+
+def is_missing(value: Any) -> bool:
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def get(parent: Any, key: str) -> Any:
+    """A key's value in any letter case, or None."""
+    if not isinstance(parent, Mapping):
+        return None
+    if key in parent:
+        return parent[key]
+    return next((value for name, value in parent.items() if plain_name(name) == plain_name(key)), None)
+
+
+def has(parent: Any, key: str) -> bool:
+    return isinstance(parent, Mapping) and (key in parent or plain_name(key) in map(plain_name, parent))
+
+
+def required(parent: Any, key: str, place: str) -> Any:
+    if not has(parent, key):
+        raise PerturbQAError(f"{place}: expected an object with the key {key!r}; found {describe(parent)}")
+    return get(parent, key)
+
+
+def as_list(value: Any) -> list[Any]:
+    """Some tools write a list of one as its item, and an empty list as null."""
+    return value if isinstance(value, list) else [] if is_missing(value) else [value]
+
+
+def as_text(value: Any, place: str) -> str:
+    if isinstance(value, int | float) and not is_missing(value):  # ids and years are often saved as numbers
+        return str(int(value) if isinstance(value, float) and value.is_integer() else value)
+    if not isinstance(value, str):
+        raise PerturbQAError(f"{place}: expected text; found {describe(value)}")
+    limits.require(len(value), limits.TEXT_CHARACTERS, place, "characters in one text")
+    if not value.isascii():
+        try:
+            value.encode()
+        except UnicodeEncodeError as error:
+            raise PerturbQAError(f"{place}: character {error.start} is half of a UTF-16 surrogate pair") from error
+    return str(value)
+
+
+def as_id(value: Any, place: str) -> str:
+    return as_text(without_float_ending(value) if isinstance(value, Decimal) else value, place)
+
+
+def without_float_ending(number: Decimal) -> str:
+    """pandas writes 7 as 7.0 in a column with gaps."""
+    return number.removesuffix(".0")
+
+
+def offsets(value: Any, place: str) -> list[int]:
+    """The whole numbers that a value could mean: none if it is blank, and two for such as "1.000"."""
+    if is_missing(value):
+        return []
+    if type(value) is int:
+        return [value]
+    text = str(value).strip().lstrip("'").replace("−", "-")
+    if text.casefold() in _NO_NUMBER:
+        return []
+    grouped = _GROUPED.fullmatch(text) if type(value) is str else None
+    meanings = [int(re.sub(r"\D", "", grouped[1]))] if grouped and len(text) < 20 else []
+    try:
+        number = float(text.replace(",", "."))
+        meanings += [int(number)] if number.is_integer() else []
+    except ValueError:
+        pass
+    if not meanings:
+        raise PerturbQAError(f"{place}: an answer's offset should be a whole number; found {describe(value)}")
+    return meanings
+
+
+def from_literal(cell: str) -> Any:
+    """A list or mapping as pandas, `datasets` or JSON write it into one cell, or else the cell. Nothing is run."""
+    text = cell.strip()
+    if text[:1] + text[-1:] not in ("[]", "{}") or len(text) > _LITERAL_CHARACTERS:
+        return cell
+    try:
+        return json.loads(text, parse_float=Decimal)
+    except (ValueError, RecursionError):
+        pass
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about backslashes in what may be plain text
+            # numpy writes no commas, and Python would join its strings.
+            if text[0] == "[" and not _STRING.sub("", text[1:-1]).strip():
+                return [ast.literal_eval(item) for item in _STRING.findall(text)]
+            if re.fullmatch(r"\[[-\d\s]+\]", text):
+                return text[1:-1].split()
+            return _evaluate(ast.parse(text, mode="eval").body)
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return cell
+
+
+def _evaluate(node: ast.expr | None) -> Any:
+    match node:
+        case ast.Call(func=ast.Name("array") | ast.Attribute(value=ast.Name("np")), args=[inner]):
+            return _evaluate(inner)
+        case ast.Dict(keys, values):
+            return {_evaluate(key): _evaluate(value) for key, value in zip(keys, values, strict=True)}
+        case ast.List(items):
+            return [_evaluate(item) for item in items]
+    return ast.literal_eval(node or "")
+
+
+def describe(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"the keys {[str(key)[:40] for key in list(value)[:10]]}"
+    if isinstance(value, list):
+        return f"a list whose first item has {describe(value[0])}" if value and isinstance(value[0], dict) else "a list"
+    return "null" if is_missing(value) else value[:40] if isinstance(value, Decimal) else repr(value)[:40]

@@ -1,0 +1,172 @@
+import json
+import pickle
+import re
+import shutil
+
+import nbformat
+import pytest
+import torch
+import transformers
+from browser import browser, page  # noqa: F401
+from support import REAL_DATA, ROOT, cli, example, needs_real_data, sample, write_csv
+
+import perturbqa
+from perturbqa.auditing.audit import Audit
+from perturbqa.auditing.chapter import audit_from
+from perturbqa.auditing.measures import ViewResult, find_repeats
+from perturbqa.auditing.report import report, summary, write_page
+from perturbqa.perturbations.view import View
+from perturbqa.study.records import DataUsed, Rows
+
+VIEWS = ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
+ATTACK = "<img src=x onerror=alert(1)> </p><script>alert(1)</script> {{7*7}} $x$ &amp;"
+
+
+@pytest.fixture
+def file(tmp_path):
+    return write_csv(tmp_path / "mine.csv", sample("dev")[:8])
+
+
+def run(model, file, *options):
+    return cli("audit", model, file, "--out", file.parent / "out", "--set", "precision=fp32", *options)
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "distilbert", "xlm-roberta"])
+def test_clean_scores_equal_those_of_plain_transformers(tiny_model, file, kind):
+    result = json.loads(run(tiny_model(kind), file, "--json", "--set", "pad_stand_ins=null").stdout)
+    assert list(result) == VIEWS and {view["n"] for view in result.values()} == {8}
+    model = transformers.AutoModelForQuestionAnswering.from_pretrained(tiny_model(kind))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny_model(kind))
+    questions, contexts = zip(*((e.question, e.context) for e in sample("dev")[:8]), strict=True)
+    inputs = tokenizer(list(questions), list(contexts), padding="max_length", max_length=384, return_tensors="pt")
+    output = model(**inputs)
+    entropy = sum(torch.distributions.Categorical(logits=x).entropy() for x in (output.start_logits, output.end_logits))
+    assert result["clean"]["entropy"] == pytest.approx(entropy.mean().item(), abs=1e-3)
+    assert not (file.parent / "out" / "checkpoints").exists() and (file.parent / "out" / "audit.html").is_file()
+
+
+def rows(spans, confidence, first_position=None, changed=None):
+    count = len(spans)
+    starts, ends = zip(*spans, strict=True)
+    constant = {name: [0.5] * count for name in ("em", "f1", "entropy", "ceiling", "effect")}
+    own = {"confidence": confidence, "first_position": first_position or [0] * count, "changed": changed or [1] * count}
+    return Rows(id=list("abcd"[:count]), start=starts, end=ends, **constant, **own)
+
+
+def audit_of(examples, clean, perturbed, **fields):
+    repeats = find_repeats(examples, View("del_que"), clean, perturbed)
+    views = {"clean": ViewResult(clean), "del_que": ViewResult(perturbed, repeats)}
+    data = DataUsed(name=f"{ATTACK}.csv".replace("/", ""), sha256="", official=None, questions=4, used=4, notes=[])
+    return Audit(ATTACK, data, views, ["", ATTACK], [ATTACK], **{"is_on_squad_dev": False} | fields)
+
+
+def test_repeats_and_abstentions_by_hand():
+    examples = [example("The cat saw a Cat and a dog.", "dog", id=name) for name in "abcd"]
+    clean = rows([(4, 7)] * 4, [0.9] * 4)
+    # Another mention and sure; the same span but unsure; another answer; a question that was not changed.
+    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.9, 0.9], [0, 0.7, 0, 0], [1, 1, 1, 0])
+    result = audit_of(examples, clean, perturbed).as_json()
+    measured = [result["del_que"][key] for key in ("repeats", "repeats_confidently", "abstains", "changed")]
+    assert measured == pytest.approx([200 / 3, 100 / 3, 25, 3])
+    assert result["clean"]["repeats"] is None
+    assert result["clean"]["abstains_interval"] == pytest.approx([0, 49], abs=0.1)  # Wilson's, for 0 of 4
+
+
+def test_users_text_stays_text_in_a_page_that_loads_nothing(tmp_path, page):  # noqa: F811
+    context = f"{'long ' * 200}{ATTACK}{' word' * 200}"
+    spans = rows([(1000, 1028)], [0.9])
+    result = audit_of([example(context, "word", ATTACK, id="a")], spans, spans, is_on_squad_dev=True)
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.goto(write_page(result, tmp_path).as_uri())
+    assert page.locator("mark").all_inner_texts() == ["<img src=x onerror=alert(1)>"] * 2
+    assert page.locator("img, script").count() == 0 and len(requested) == 1
+    assert ATTACK in page.inner_text(".passage") and len(page.inner_text(".passage")) < 800
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+    assert "paper: people" in page.inner_text("body")
+
+
+def test_a_baseline_gives_paired_differences_and_a_random_head_a_warning(tiny_model, file):
+    result = perturbqa.audit(tiny_model("bert"), file, baseline=tiny_model("roberta"), out=file.parent, eval_size=5)
+    own, other = (audit.as_json()["del_que"] for audit in (result, result.baseline))
+    assert own["entropy_change"] == pytest.approx(own["entropy"] - other["entropy"]) != 0
+    text = summary(result)
+    assert "5 of 8" in text and "all but guessing" in text and "paper" not in text + report(result).markup
+
+
+@needs_real_data
+def test_squad_dev_is_known_by_its_content_in_any_format(tiny_model, tmp_path):
+    examples = perturbqa.read("squad_dev", REAL_DATA).examples
+    for part, expected in ((examples, True), (examples[1:], False)):
+        file = write_csv(tmp_path / "f.csv", part)
+        assert ("paper: people" in run(tiny_model("bert"), file, "--set", "eval_size=2").stdout) == expected
+
+
+def without_head(folder):
+    transformers.AutoModel.from_pretrained(folder).save_pretrained(folder)
+
+
+def few_positions(folder):
+    config = transformers.AutoConfig.from_pretrained(folder, max_position_embeddings=128)
+    transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(folder)
+
+
+def slow_tokenizer(folder):
+    (folder / "tokenizer.json").unlink()
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "CanineTokenizer"}')
+
+
+def no_tokenizer(folder):
+    for file in folder.glob("tokenizer*"):
+        file.unlink()
+
+
+def remote_code(folder):
+    (folder / "own.py").write_text(f"open({str(folder / 'ran')!r}, 'w')")
+    classes = {"AutoConfig": "own.Config", "AutoModelForQuestionAnswering": "own.Model"}
+    (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))
+
+
+def pickled_code(folder):
+    class Payload:
+        def __reduce__(self):
+            return open, (str(folder / "ran"), "w")
+
+    (folder / "model.safetensors").unlink()
+    (folder / "pytorch_model.bin").write_bytes(pickle.dumps(Payload(), protocol=2))
+
+
+@pytest.mark.parametrize(
+    ("spoil", "message"),
+    [
+        (without_head, "has no trained QA head"),
+        (few_positions, "has 128 positions, fewer than max_length=384"),
+        (slow_tokenizer, "has no fast tokenizer"),
+        (no_tokenizer, "tokenizer is missing"),
+        (remote_code, "needs code of its own"),
+        (pickled_code, "Cannot load the model"),
+    ],
+)
+def test_an_unfit_model_gets_a_message_and_no_numbers(tiny_model, file, spoil, message):
+    folder = shutil.copytree(tiny_model("bert"), file.parent / "model")
+    spoil(folder)
+    result = run(folder, file)
+    assert (result.exit_code, result.stdout) == (1, "") and message in result.stderr
+    assert not (folder / "ran").exists() and not (file.parent / "out" / "audit.html").exists()
+    if spoil is few_positions:
+        advice = [part for pair in re.findall(r"\w+=\d+", result.stderr.split("; set")[1]) for part in ("--set", pair)]
+        assert run(folder, file, *advice).exit_code == 0
+
+
+def test_the_notebook_takes_a_frame(tiny_model, file, cache_folder):
+    import pandas as pd
+
+    source = nbformat.read(ROOT / "notebooks" / "audit.ipynb", 4).cells[0].source
+    namespace = {"In": [source]}
+    exec(source, namespace)
+    namespace |= {"model": str(tiny_model("bert")), "out": str(file.parent)}
+    with pytest.raises(perturbqa.PerturbQAError, match="needs both"):
+        audit_from(namespace, ["model", "file", "baseline"])
+    markup = audit_from(namespace | {"file": pd.read_csv(file), "eval_size": 3}, ["model", "file", "baseline"]).markup
+    assert "3 of 8" in markup and "The worst cases" in markup and (file.parent / "audit.html").is_file()
