@@ -10,7 +10,7 @@ Array = NDArray[np.float64]
 
 
 DRAWS = 2000
-_CELLS = 200_000  # resampled at a time, so that memory does not grow with the test set
+_CELLS = 50_000  # resampled at a time, which keeps them in the processor's cache
 
 
 class Interval(NamedTuple):
@@ -21,18 +21,20 @@ class Interval(NamedTuple):
     high: float
 
 
-def bootstrap(statistic: Callable[..., float], *arrays: Array, draws: int = DRAWS) -> Interval:
-    """Resample seeds and questions, the same ones in every array, so that comparisons are paired.
+def resampled(statistic: Callable[..., float], *arrays: Array, draws: int = DRAWS) -> Array:
+    """A statistic of one seed's questions, averaged over seeds, followed by `draws` bootstrap values of it.
 
-    With one seed, the interval covers the choice of questions alone.
+    Arrays of one shape get the same draws of seeds and questions, in this call and any other, so comparisons are
+    paired. With one seed, the draws cover the choice of questions alone.
     """
     seeds, questions = _shape_of(*arrays)
-    rng = np.random.default_rng(0)
-    resampled = []
-    for _ in range(draws):
-        cells = np.ix_(rng.integers(seeds, size=seeds), rng.integers(questions, size=questions))
-        resampled.append(statistic(*(array[cells] for array in arrays)))
-    return interval_of(np.array([statistic(*arrays), *resampled]))
+    rng, by_seed = np.random.default_rng(0), list(zip(*arrays, strict=True))
+    values = [sum(statistic(*rows) for rows in by_seed)]
+    for counts in _seed_counts(seeds, draws):
+        picks = rng.integers(questions, size=questions)
+        drawn = ((count, rows) for count, rows in zip(counts, by_seed, strict=True) if count)
+        values.append(sum(count * statistic(*(row[picks] for row in rows)) for count, rows in drawn))
+    return np.array(values) / seeds
 
 
 def resampled_means(values: Array, draws: int = DRAWS, stream: int = 0) -> Array:
@@ -46,18 +48,18 @@ def resampled_means(values: Array, draws: int = DRAWS, stream: int = 0) -> Array
             parts = (resampled_means(part, draws, stream) for part in (np.where(absent, 0, values), 1.0 - absent))
             return np.divide(*parts)
     seeds, questions = values.shape
-    seed_counts = np.random.default_rng([0, 1]).multinomial(seeds, [1 / seeds] * seeds, draws)
     rng, block = np.random.default_rng(stream), max(_CELLS // questions, 1)
     means = [values.mean(keepdims=True)[0]]
-    for counts in np.split(seed_counts, range(block, draws, block)):
+    for counts in np.split(_seed_counts(seeds, draws), range(block, draws, block)):
         picks = rng.integers(questions, size=(len(counts), questions))
-        means.append(np.take_along_axis(counts @ values, picks, axis=1).mean(axis=1) / seeds)
+        picks += questions * np.arange(len(counts))[:, None]
+        means.append((counts @ values).take(picks).mean(axis=1) / seeds)
     return np.concatenate(means)
 
 
-def interval_of(resampled: Array, comparisons: int = 1) -> Interval:
+def interval_of(values: Array, comparisons: int = 1) -> Interval:
     """From a value followed by its draws. With several `comparisons`, all together have 95% (Bonferroni)."""
-    value, draws, tail = float(resampled[0]), resampled[1:], 2.5 / comparisons
+    value, draws, tail = float(values[0]), values[1:], 2.5 / comparisons
     low, high = (value, value) if np.isnan(draws).all() else np.nanpercentile(draws, [tail, 100 - tail])
     return Interval(value, float(low), float(high))
 
@@ -72,6 +74,11 @@ def difference_interval(treated: Array, control: Array, stream: int = 0) -> Inte
     if np.isnan(treated).any() or np.isnan(control).any():  # each side is averaged over its own values
         return interval_of(resampled_means(treated, stream=stream) - resampled_means(control, stream=stream))
     return interval_of(resampled_means(treated - control, stream=stream))
+
+
+def _seed_counts(seeds: int, draws: int) -> NDArray[np.int64]:
+    """How often each draw takes each seed."""
+    return np.random.default_rng([0, 1]).multinomial(seeds, [1 / seeds] * seeds, draws)
 
 
 def _shape_of(*arrays: Array) -> tuple[int, ...]:

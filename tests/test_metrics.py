@@ -6,7 +6,7 @@ from scipy import stats
 from support import REAL_DATA, cli, needs_real_data
 
 from perturbqa import Example, score
-from perturbqa.intervals import difference_interval, mean_interval
+from perturbqa.intervals import difference_interval, mean_interval, resampled, resampled_means
 from perturbqa.metrics import exact_match, f1, worst_variants
 
 
@@ -55,6 +55,13 @@ def test_one_seeds_interval_agrees_with_scipy():
     values = np.random.default_rng(1).normal(size=200)
     expected = stats.bootstrap((values,), np.mean, method="percentile", random_state=1).confidence_interval
     assert mean_interval(values[None])[1:] == pytest.approx(tuple(expected), abs=0.015)
+
+
+def test_any_statistic_gets_the_draws_that_means_get_and_gaps_are_left_out():
+    values = np.random.default_rng(0).normal(size=(3, 40))
+    assert resampled(np.mean, values, draws=50) == pytest.approx(resampled_means(values, 50))
+    values[:, ::3] = np.nan
+    assert resampled(np.nanmean, values, draws=50) == pytest.approx(resampled_means(values, 50))
 
 
 def test_intervals_are_paired_and_cover_the_spread_of_seeds():

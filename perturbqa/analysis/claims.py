@@ -35,6 +35,7 @@ class Claim:
     paper_table: str
     findings: Callable[[Evidence], list[Finding]]
     spec: str = "+.1f"
+    unit: str = ""
     denies_change: bool = False  # which a short run shows too easily
 
 
@@ -127,7 +128,7 @@ def _views(evidence: Evidence, trained_against: bool = False) -> list[str]:
 CLAIMS = {
     "humans": Claim(
         "Untreated models beat people on destroyed inputs",
-        "F1 of none minus the paper's human score is above 0. Ours is a comparison across studies.",
+        "F1 under ‘none’ minus the paper's human score is above 0. Ours is a comparison across studies.",
         "Table 4",
         _beats_humans,
     ),
@@ -137,6 +138,7 @@ CLAIMS = {
         "Table 3",
         _learns_seen,
         ".0f",
+        "%",
     ),
     "unseen": Claim(
         "It often fails on unseen ones",
@@ -144,34 +146,36 @@ CLAIMS = {
         "Table 3",
         _misses_unseen,
         ".0f",
+        " of 12",
     ),
     "all": Claim(
-        "Training against all covers all four",
-        f"Over {LEARNT}% of each is learnt under all.",
+        "Training against ‘all’ covers all four",
+        f"Over {LEARNT}% of each is learnt under ‘all’.",
         "Table 3",
         _all_covers_each,
         ".0f",
+        "%",
     ),
     "clean": Claim(
-        "Clean F1 is unharmed", "F1 of all minus none is above −1.", "Table 4", _spares_clean, denies_change=True
+        "Clean F1 is unharmed", "F1 under ‘all’ minus ‘none’ is above −1.", "Table 4", _spares_clean, denies_change=True
     ),
     "ood": Claim(
         "Other domains do not improve",
-        "F1 of all minus none, averaged over the domains, is below +1.",
+        "F1 under ‘all’ minus ‘none’, averaged over the domains, is below +1.",
         "Table 5",
         _does_not_improve("ood"),
         denies_change=True,
     ),
     "adversarial": Claim(
         "Adversarial robustness does not improve",
-        "F1 of all minus none, averaged over the adversarial sets, is below +1.",
+        "F1 under ‘all’ minus ‘none’, averaged over the adversarial sets, is below +1.",
         "Table 6",
         _does_not_improve("adversarial"),
         denies_change=True,
     ),
     "degraded": Claim(
         "Generalization is sometimes degraded",
-        "Some condition's F1 on some set is below that of none. The interval is corrected for the number of pairs.",
+        "Some condition's F1 on some set is below that of ‘none’. The interval is corrected for the number of pairs.",
         "Tables 5 and 6",
         _sometimes_degrades,
     ),
@@ -181,5 +185,6 @@ CLAIMS = {
         "Table 3",
         _depends_on_the_encoder,
         ".0f",
+        "%",
     ),
 }

@@ -4,7 +4,7 @@ Both kinds give arrays as `resampled_means` does, so one rule serves both. The p
 """
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from typing import Literal, Protocol
 
 import numpy as np
@@ -51,6 +51,7 @@ class RunEvidence:
         self.is_on_squad = study.config.dev_data == "squad_dev"
         self.jobs_read: list[Job] = []
         self.grid = cache(self._grid)
+        self._means = cache(lambda *cell: resampled_means(self.grid("dev").values(*cell)))
         self._pair = cache(lambda kind, condition: self.grid(kind).only("none", condition))
 
     def tests(self, kind: Kind) -> list[str]:
@@ -58,11 +59,16 @@ class RunEvidence:
 
     def mean(self, metric: str, condition: str, view: str, among: Sequence[str]) -> Array:
         self._require(condition, *among)
-        return resampled_means(self.grid("dev").values(metric, condition, view, among))
+        return self._means(metric, condition, view, self._fewest_seeds(condition, *among))
 
     def gain(self, condition: str, kind: Kind, test: str, draws: int = DRAWS) -> Array:
         self._require("none", condition)
         return resampled_gain(self._pair(kind, condition), "f1", condition, test, draws)
+
+    def _fewest_seeds(self, *conditions: str) -> tuple[str]:
+        """One condition that stands for them all, so that equal requests share their draws."""
+        grid = self.grid("dev")
+        return (next(name for name in self.conditions if grid.seeds(name) == grid.seeds(*conditions)),)
 
     def _require(self, *conditions: str) -> None:
         if missing := [name for name in conditions if name not in self.conditions]:
@@ -76,6 +82,11 @@ class RunEvidence:
         jobs = [job for job in grid_jobs(config, tests) if job.run.model == self.model]
         self.jobs_read += jobs
         return grids_of(self._study, jobs)[0]
+
+
+@lru_cache(maxsize=8)  # the figure, its sentences and the table of claims read the same records
+def evidence_of(study: Study, model: str) -> RunEvidence:
+    return RunEvidence(study, model)
 
 
 class PaperEvidence:

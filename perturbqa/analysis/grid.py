@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +19,8 @@ from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.study.jobs import READINGS, UNTRAINED, Job, Test, grid_jobs
 from perturbqa.study.study import Study
 
+_TEST_COLUMNS = ("data", "view", "keep_answer")
+
 Measure = Callable[[str, str], Any]
 """A cell's content, from the name of its condition and of its test."""
 
@@ -28,11 +31,11 @@ class Grid:
     rows: pd.DataFrame  # `Study.results`, with a column `test`, and with EM and F1 in percent
     note: str
 
-    @property
+    @cached_property
     def conditions(self) -> list[str]:
         return list(self.rows["condition"].unique())
 
-    @property
+    @cached_property
     def tests(self) -> list[str]:
         return list(self.rows["test"].unique())
 
@@ -43,22 +46,20 @@ class Grid:
 
     def seeds(self, *conditions: str) -> list[int]:
         """The seeds that all these conditions have. An untrained model is the same under every seed."""
-        own = (set(self.rows.loc[self.rows["condition"] == name, "seed"]) for name in conditions if name != UNTRAINED)
-        return sorted(set(self.rows["seed"]).intersection(*own))
+        own = (self._seeds.get(name, set()) for name in conditions if name != UNTRAINED)
+        return sorted(set().union(*self._seeds.values()).intersection(*own))
 
     def values(self, metric: str, condition: str, test: str, paired_with: Sequence[str] = ()) -> Array:
         """Seeds by questions, or by groups on an adversarial set; only the seeds that `paired_with` have too."""
-        seeds, frame = self.seeds(condition, *paired_with), self.by_question(metric, condition, test)
-        values = (frame if condition == UNTRAINED else frame.loc[seeds]).to_numpy(dtype=float)
-        return np.broadcast_to(values, (len(seeds), values.shape[1]))
-
-    def by_question(self, metric: str, condition: str, test: str) -> pd.DataFrame:
-        rows = self.rows[(self.rows["condition"] == condition) & (self.rows["test"] == test) & self.rows["counted"]]
-        return rows.pivot(index="seed", columns="unit", values=metric)
+        seeds, rows = self.seeds(condition, *paired_with), self._counted[condition, test]
+        values = rows[metric].to_numpy(dtype=float).reshape(len(self._seeds[condition]), -1)
+        if condition == UNTRAINED:
+            return np.broadcast_to(values, (len(seeds), values.shape[1]))
+        return values[[seed in seeds for seed in sorted(self._seeds[condition])]]
 
     def stream(self, test: str) -> int:
         """For `resampled_means`: tests of the same questions, such as AddSent and AddOneSent, share their draws."""
-        return int(digest(sorted(self.rows.loc[self.rows["test"] == test, "unit"].unique().tolist())), 16)
+        return int(digest(self._counted[self.conditions[0], test]["unit"].unique().tolist()), 16)
 
     def only(self, *conditions: str) -> "Grid":
         """These conditions, on the questions that all of them were asked."""
@@ -109,6 +110,15 @@ class Grid:
     def counting_every_variant(self) -> "Grid":
         return replace(self, rows=self.rows.assign(counted=True, unit=self.rows["id"]))
 
+    @cached_property
+    def _seeds(self) -> dict[str, set[int]]:
+        return {name: set(seeds) for name, seeds in self.rows.groupby("condition")["seed"].unique().items()}
+
+    @cached_property
+    def _counted(self) -> dict[tuple[str, str], pd.DataFrame]:
+        rows = self.rows[self.rows["counted"]].sort_values(["seed", "unit"])
+        return dict(iter(rows.groupby(["condition", "test"])))
+
     def _sizes(self) -> str:
         sizes = self.rows.groupby("test", sort=False)["unit"].nunique()
         text = f"n = {sizes.iloc[0]:,}." if sizes.nunique() == 1 else f"n = {', '.join(map('{:,}'.format, sizes))}."
@@ -134,7 +144,7 @@ def grids_of(study: Study, jobs: Sequence[Job]) -> list[Grid]:
         return []
     tests = list(dict.fromkeys(test for job in jobs for test in job.tests))
     labels = _labels(tests, study.config.dev_data)
-    rows["test"] = [labels[key] for key in zip(rows["data"], rows["view"], rows["keep_answer"], strict=True)]
+    rows["test"] = [labels[key] for key in zip(*(rows[name].tolist() for name in _TEST_COLUMNS), strict=True)]
     rows[["em", "f1"]] *= 100
     names = model_names(study.config)
     note = data_note(study, jobs)

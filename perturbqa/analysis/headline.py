@@ -1,13 +1,14 @@
 """The figure that answers the paper's question, and the sentences that say what it shows."""
 
+import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from perturbqa.analysis.claims import CLAIMS, HOLDS, Claim, Finding, mean_gain, sets_from_elsewhere
-from perturbqa.analysis.evidence import Evidence, NotTested, PaperEvidence, RunEvidence
+from perturbqa.analysis.evidence import Evidence, NotTested, PaperEvidence, evidence_of
 from perturbqa.analysis.grid import model_names, movement
-from perturbqa.analysis.html import Html, paragraph, with_interval
+from perturbqa.analysis.html import Html, bullets, paragraph, with_interval
 from perturbqa.analysis.origin import is_evidence, is_short_continuation, scope
 from perturbqa.analysis.paper import MODELS
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
@@ -16,7 +17,7 @@ from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.study import Study
 
 HEIGHT = 3.6
-_AXIS = "change in F1 from training against all"
+_AXIS = "F1 under ‘all’ minus F1 under ‘none’"
 _MEANS = {"ood": "MEAN, other domains", "adversarial": "MEAN, adversarial"}
 
 
@@ -24,13 +25,15 @@ def show_headline(study: Study) -> Html:
     if not {"none", "all"} <= set(study.config.conditions):
         return paragraph("The figure needs the conditions none and all.")
     draw_headline(study, new_axes("", height=HEIGHT), new_axes("", height=HEIGHT))
-    return paragraph(" ".join(findings_in_words(study)), "In this run:")
+    plt.show()
+    lead, *sentences = findings_in_words(study)
+    return bullets(sentences, lead)
 
 
 def draw_headline(study: Study, ours: Axes, papers: Axes) -> None:
     """`all` minus `none` on every test set: this run with its intervals, and the paper on the same scale."""
     names = model_names(study.config)
-    run = pd.DataFrame({names[model]: _gains(RunEvidence(study, model)) for model in study.config.models})
+    run = pd.DataFrame({names[model]: _gains(evidence_of(study, model)) for model in study.config.models})
     paper = pd.DataFrame({name: _gains(PaperEvidence(model)) for model, name in MODELS.items()})
     ends = np.concatenate([np.ravel(frame.to_numpy().tolist()) for frame in (run, paper)])
     title = "This run, with 95% intervals" if is_evidence(study) else "This run, on the sample"
@@ -41,16 +44,14 @@ def draw_headline(study: Study, ours: Axes, papers: Axes) -> None:
 
 
 def findings_in_words(study: Study) -> list[str]:
-    """About the first model. Every number and every verb follows from the records."""
+    """A heading, then sentences about the first model. Every number and every verb follows from the records."""
     model = study.config.models[0]
-    evidence = RunEvidence(study, model)
-    sentences = []
+    evidence = evidence_of(study, model)
+    sentences = [f"{model_names(study.config)[model]}, {scope(study, model)}, under ‘all’ compared with ‘none’:"]
     if covered := _findings(CLAIMS["all"], evidence):
         learnt = [finding.label for finding in covered if finding.verdict == HOLDS]
-        sentences.append(
-            f"{model_names(study.config)[model]}, {scope(study, model)} against all, is shown to have learnt "
-            f"{len(learnt)} of the {len(covered)} perturbations" + (f" ({', '.join(learnt)})." if learnt else ".")
-        )
+        names = f" ({', '.join(learnt)})" if learnt else ""
+        sentences.append(f"It is shown to have learnt {len(learnt)} of the {len(covered)} perturbations{names}.")
     for name, where in (("clean", "clean questions"), ("ood", "other domains"), ("adversarial", "adversarial sets")):
         for finding in _findings(CLAIMS[name], evidence):
             change = with_interval(finding.interval, "+.1f")

@@ -47,11 +47,11 @@ def marked(text: str, span: Span) -> str:
     return f"{before}<mark>{inside}</mark>{after}" if inside else before + after
 
 
-def with_interval(interval: Interval, spec: str) -> str:
+def with_interval(interval: Interval, spec: str, unit: str = "") -> str:
     if math.isnan(interval.value):
         return "–"
     spec = spec.replace(".", "z.")  # no -0.0
-    return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
+    return f"{interval.value:{spec}}{unit} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
 def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:

@@ -1,5 +1,6 @@
 """Which reading of `shuf_word` gives the paper's Table 4: every gold span kept whole, the first, or none."""
 
+import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
@@ -46,8 +47,9 @@ def show_readings(study: Study, grids: list[Grid]) -> None:
     if is_on_squad:
         axes.axvspan(min(papers), max(papers), color="C8", alpha=0.45, linewidth=0, label="the paper's two models")
     legend_below(axes)
+    plt.show()
     words = [f"{reading.capitalize()}: {against_range(row, papers)}." for reading, row in scores.iterrows()]
-    display(_costs(grids), bullets(words if is_on_squad else [_NOT_SQUAD], "In this run:"))
+    display(bullets(words if is_on_squad else [_NOT_SQUAD], "In this run:"), _costs(grids))
 
 
 def against_range(scores: "pd.Series[Interval]", papers: list[float]) -> str:
@@ -73,7 +75,8 @@ def _costs(grids: list[Grid]) -> Html:
     *kept, free = _SHUFFLES
 
     def gain(grid: Grid, test: str) -> str:
-        return with_interval(difference_interval(*(grid.values("f1", UNTRAINED, t) for t in (test, free))), "+.1f")
+        whole, scattered = (grid.values("f1", UNTRAINED, name) for name in (test, free))
+        return with_interval(difference_interval(whole, scattered), "+.1f")
 
     cells = pd.DataFrame({grid.model: {_SHUFFLES[test]: gain(grid, test) for test in kept} for grid in grids})
     note = f"95% bootstrap intervals, paired by question. {grids[0].note}"

@@ -1,5 +1,6 @@
 """Section 3.3: what each lambda does to clean and to perturbed questions."""
 
+import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
@@ -26,6 +27,7 @@ def show_searches(study: Study) -> None:
         display(_table(search, name, title, f"Rule: {study.config.search_rule}. One seed. {note}"))
         for metric, label in (("entropy", "entropy in nats"), ("f1", "F1")):
             _plot(search, metric, name, title, label)
+        plt.show()  # beside their table, not after the last one
 
 
 def show_clean_against_shuffled(study: Study) -> None:
@@ -51,6 +53,7 @@ def show_clean_against_shuffled(study: Study) -> None:
             f"shuf_sent is never further from clean than {apart:.1f} points of F1, or {entropies:.2f} nats of entropy."
         )
     if words:
+        plt.show()
         display(bullets(words, "In this run, with one seed:"))
 
 

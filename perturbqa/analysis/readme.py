@@ -17,10 +17,12 @@ _BLOCK = re.compile(r"(?<=<!-- findings -->\n).*?(?=<!-- /findings -->)", re.DOT
 
 
 def with_findings(readme: str, study: Study) -> str:
-    label = f"**{study.manifest.label}** " if study.manifest and study.manifest.label else ""
-    words = textwrap.fill(label + " ".join(findings_in_words(study)), 120, break_on_hyphens=False)
+    label = f"**{study.manifest.label}**\n\n" if study.manifest and study.manifest.label else ""
+    lead, *sentences = findings_in_words(study)
+    items = [textwrap.fill(sentence, 120, initial_indent="- ", subsequent_indent="  ") for sentence in sentences]
+    words = "\n".join([lead, "", *items])
     figure = f"![Change in F1 on each test set, in our run and in the paper]({FIGURE})"
-    return _BLOCK.sub(lambda _: f"{figure}\n\n{words}\n", readme)
+    return _BLOCK.sub(lambda _: f"{label}{figure}\n\n{words}\n", readme)
 
 
 def save_figure(study: Study, path: Path) -> None:

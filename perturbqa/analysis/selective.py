@@ -12,7 +12,7 @@ from perturbqa.analysis.grid import Grid
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.analysis.tables import show_intervals
 from perturbqa.errors import PerturbQAError
-from perturbqa.intervals import Array, Interval, bootstrap
+from perturbqa.intervals import Array, Interval, interval_of, resampled
 from perturbqa.perturbations.view import CLEAN
 
 _DRAWS = 1000  # each one sorts every seed's questions
@@ -20,11 +20,12 @@ _DRAWS = 1000  # each one sorts every seed's questions
 Statistic = Callable[[Array, Array], float]
 Arrays = Callable[[str, str, Sequence[str]], tuple[Array, Array]]
 """From a condition, a test, and the conditions that it is paired with."""
+Draws = Callable[[str, str, Sequence[str]], Array]
 
 
 def auroc(clean: Array, perturbed: Array) -> float:
     """The chance that a clean input gets more confidence than a perturbed one. A tie counts half."""
-    ordered = np.sort(perturbed)
+    ordered, clean = np.sort(perturbed), np.sort(clean)  # searching for sorted values is faster
     below = np.searchsorted(ordered, clean, "left") + np.searchsorted(ordered, clean, "right")
     return float(below.mean() / (2 * len(perturbed)))
 
@@ -49,7 +50,8 @@ def show_detection(grid: Grid) -> None:
         return clean, perturbed
 
     tests = [test for test in grid.tests if test != CLEAN]
-    intervals = _intervals(grid, auroc, confidences, tests)
+    draws = _draws(grid, auroc, confidences)
+    intervals = _intervals(grid, draws, tests)
     seen = pd.DataFrame(
         {test: [" *" * (name in (test, "all")) for name in intervals.index] for test in tests}, intervals.index
     )
@@ -58,7 +60,7 @@ def show_detection(grid: Grid) -> None:
             intervals, "AUROC, clean against perturbed", ".2f", "* marks a perturbation seen in training.", seen
         )
     )
-    _show_against_none(grid, auroc, confidences, tests, "AUROC", "+.2f")
+    _show_against_none(grid, draws, tests, "AUROC", "+.2f")
 
 
 def by_domain(grid: Grid) -> Grid:
@@ -86,10 +88,10 @@ def show_coverage(grid: Grid, accuracy: float) -> None:
     def percent(confidence: Array, correct: Array) -> float:
         return 100 * coverage_at(confidence, correct, accuracy)
 
-    outcomes = partial(_outcomes, grid)
+    draws = _draws(grid, percent, partial(_outcomes, grid))
     title = f"% of questions answered at {accuracy:.0%} exact match"
-    display(grid.interval_table(_intervals(grid, percent, outcomes, grid.tests), title, ".0f"))
-    _show_against_none(grid, percent, outcomes, grid.tests, "coverage", "+.0f")
+    display(grid.interval_table(_intervals(grid, draws, grid.tests), title, ".0f"))
+    _show_against_none(grid, draws, grid.tests, "coverage", "+.0f")
 
 
 def _outcomes(grid: Grid, condition: str, test: str, paired_with: Sequence[str] = ()) -> tuple[Array, Array]:
@@ -97,26 +99,26 @@ def _outcomes(grid: Grid, condition: str, test: str, paired_with: Sequence[str] 
     return confidence, exact / 100
 
 
-def _over_seeds(statistic: Statistic, first: Array, second: Array) -> float:
+def _draws(grid: Grid, statistic: Statistic, arrays: Arrays) -> Draws:
     """Each seed is its own model with its own scale of confidence, so seeds are never pooled."""
-    return sum(map(statistic, first, second)) / len(first)
+    made: dict[object, Array] = {}
+
+    def draws(condition: str, test: str, paired_with: Sequence[str]) -> Array:
+        key = (condition, test, *grid.seeds(condition, *paired_with))
+        if key not in made:
+            made[key] = resampled(statistic, *arrays(condition, test, paired_with), draws=_DRAWS)
+        return made[key]
+
+    return draws
 
 
-def _intervals(grid: Grid, statistic: Statistic, arrays: Arrays, tests: list[str]) -> pd.DataFrame:
-    return grid.cells(
-        lambda name, test: bootstrap(partial(_over_seeds, statistic), *arrays(name, test, ()), draws=_DRAWS),
-        tests=tests,
-    )
+def _intervals(grid: Grid, draws: Draws, tests: list[str]) -> pd.DataFrame:
+    return grid.cells(lambda condition, test: interval_of(draws(condition, test, ())), tests=tests)
 
 
-def _show_against_none(
-    grid: Grid, statistic: Statistic, arrays: Arrays, tests: list[str], what: str, spec: str
-) -> None:
-    def gain(*both: Array) -> float:
-        return _over_seeds(statistic, *both[:2]) - _over_seeds(statistic, *both[2:])
-
+def _show_against_none(grid: Grid, draws: Draws, tests: list[str], what: str, spec: str) -> None:
     def difference(condition: str, test: str) -> Interval:
-        return bootstrap(gain, *arrays(condition, test, ["none"]), *arrays("none", test, [condition]), draws=_DRAWS)
+        return interval_of(draws(condition, test, ["none"]) - draws("none", test, [condition]))
 
     if grid.treated:
         show_intervals(grid, grid.cells(difference, grid.treated, tests), f"{what} minus that of none", spec)

@@ -57,7 +57,7 @@ def spacing_findings(grid: Grid) -> Html:
         words = []
         for view, what in (("shuf_sent", "Order alone"), ("respace", "Spaces alone")):
             share = judge(interval_of(learnt_share(mean, spacing, view)), operator.gt, LEARNT)
-            words.append(f"{what} ({view}): {_LEARNT[share.verdict]}, at {with_interval(share.interval, '.0f')}%.")
+            words.append(f"{what} ({view}): {_LEARNT[share.verdict]}, at {with_interval(share.interval, '.0f', '%')}.")
         cost = against_none["entropy"].loc[spacing, CLEAN]
         words.append(f"On clean questions, against none, {moved('entropy', cost)}.")
         for test in despaced["test"]:

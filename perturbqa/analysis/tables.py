@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 
+import matplotlib.pyplot as plt
 import pandas as pd
 from IPython.display import display
 
@@ -66,6 +67,7 @@ def show_differences(grid: Grid, metric: str, what: str, spec: str = "+.1f", tes
 def show_headline_differences(study: Study, tests: Sequence[Test], what: str) -> None:
     """Only where some conditions were asked more questions than the others."""
     for grid in headline_grids(study, tests):
+        plt.show()  # earlier figures belong to the smaller sets
         display(grid.summary("f1", f"{what}, on the larger test sets"))
         show_differences(grid, "f1", what)
 

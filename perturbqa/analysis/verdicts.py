@@ -4,12 +4,12 @@ from collections.abc import Sequence
 from html import escape
 
 from perturbqa.analysis.claims import CLAIMS, FAILS, HOLDS, Claim, Finding
-from perturbqa.analysis.evidence import NotTested, PaperEvidence, RunEvidence
+from perturbqa.analysis.evidence import NotTested, PaperEvidence, RunEvidence, evidence_of
 from perturbqa.analysis.grid import model_names
 from perturbqa.analysis.html import Html, join, with_interval
 from perturbqa.analysis.origin import data_note, is_evidence, is_short_continuation, scope
 from perturbqa.analysis.paper import MODELS
-from perturbqa.study.jobs import Job, grid_runs
+from perturbqa.study.jobs import Job, grid_runs, is_follow_up
 from perturbqa.study.study import Study
 
 _COLUMNS = ("The paper's claim, and our rule", "The paper: BERT / RoBERTa", "This run [95%]", "Verdict")
@@ -22,11 +22,11 @@ def claims_tables(study: Study, names: Sequence[str] = tuple(CLAIMS)) -> Html:
 
 
 def verdicts(findings: Sequence[Finding]) -> dict[str, str]:
-    """Each verdict with the words that state it: "holds", or "holds for del_func" if the findings disagree."""
+    """Each verdict, and where the findings disagree, what it is for."""
     kinds = dict.fromkeys(finding.verdict for finding in findings)
     if len(kinds) == 1:
-        return {kind: kind for kind in kinds}
-    return {kind: f"{kind} for {', '.join(f.label for f in findings if f.verdict == kind)}" for kind in kinds}
+        return dict.fromkeys(kinds, "")
+    return {kind: f"for {', '.join(f.label for f in findings if f.verdict == kind)}" for kind in kinds}
 
 
 def caveat(study: Study, model: str, claim: Claim, findings: Sequence[Finding]) -> str:
@@ -38,7 +38,7 @@ def caveat(study: Study, model: str, claim: Claim, findings: Sequence[Finding]) 
 
 
 def _table(study: Study, model: str, claims: Sequence[Claim]) -> Html:
-    evidence = RunEvidence(study, model)
+    evidence = evidence_of(study, model)
     rows = "".join(_row(study, evidence, claim) for claim in claims)
     runs = [run for run in grid_runs(study.config) if run.model == model]
     seeds = {name: sum(run.condition == name for run in runs) for name in evidence.conditions}
@@ -50,10 +50,14 @@ def _table(study: Study, model: str, claims: Sequence[Claim]) -> Html:
     title = f"This run, {model_names(study.config)[model]}, {scope(study, model)}"
     title += f", with {most} seeds" if most > 1 else ", with one seed"
     header = "".join(f"<th>{escape(column)}</th>" for column in _COLUMNS)
-    return Html(
-        f'<p class="title"><strong>{escape(title)}</strong></p><table class="claims"><thead><tr>{header}</tr></thead>'
-        f'<tbody>{rows}</tbody></table><p class="note"><small>{escape(note)}</small></p>'
+    body = (
+        f'<table class="claims"><thead><tr>{header}</tr></thead><tbody>{rows}</tbody></table>'
+        f'<p class="note"><small>{escape(note)}</small></p>'
     )
+    heading = f"<strong>{escape(title)}</strong>"
+    if is_follow_up(study.config, model):
+        return Html(f'<details><summary class="title">{heading}</summary>{body}</details>')
+    return Html(f'<p class="title">{heading}</p>{body}')
 
 
 def _row(study: Study, evidence: RunEvidence, claim: Claim) -> str:
@@ -62,10 +66,12 @@ def _row(study: Study, evidence: RunEvidence, claim: Claim) -> str:
     except NotTested as reason:
         ours, verdict = [escape(str(reason))], ["not tested"]
     else:
-        ours = [_labelled(finding.label, with_interval(finding.interval, claim.spec)) for finding in findings]
+        ours = [
+            _labelled(finding.label, with_interval(finding.interval, claim.spec, claim.unit)) for finding in findings
+        ]
         verdict = [
-            f'<strong class="{_COLOURS.get(kind, "open")}">{escape(words)}</strong>'
-            for kind, words in verdicts(findings).items()
+            f'<strong class="{_COLOURS.get(kind, "open")}">{escape(kind)}</strong> {_small(where)}'
+            for kind, where in verdicts(findings).items()
         ]
         verdict += [_small(words) for words in [caveat(study, evidence.model, claim, findings)] if words]
     cells = ([f"<strong>{escape(claim.statement)}</strong>", _small(claim.rule)], _papers(claim), ours, verdict)
@@ -79,9 +85,10 @@ def _papers(claim: Claim) -> list[str]:
     for pair in zip(*(claim.findings(PaperEvidence(model)) for model in MODELS), strict=True):
         values = [f"{finding.interval.value:{claim.spec.replace('.', 'z.')}}" for finding in pair]
         if pair[0].label == pair[1].label:
-            lines.append(_labelled(pair[0].label, " / ".join(values)))
+            lines.append(_labelled(pair[0].label, " / ".join(values) + claim.unit))
         else:
-            lines.append(" /<br>".join(_labelled(f.label, value) for f, value in zip(pair, values, strict=True)))
+            named = zip(("BERT", "RoBERTa"), pair, values, strict=True)
+            lines += [_labelled(f"{name}, {finding.label}", value) for name, finding, value in named]
     return [*lines, _small(f"from {claim.paper_table}")]
 
 

@@ -3,8 +3,10 @@
 import gzip
 import json
 import zlib
+from collections.abc import Hashable
+from functools import lru_cache
 from pathlib import Path
-from typing import TypeVar
+from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
@@ -43,9 +45,7 @@ class Store:
     def _read(self, name: str, kind: type[R]) -> R | None:
         path = self.folder / name
         try:
-            content = json.loads(gzip.decompress(path.read_bytes()))  # gzip's checksum catches a flipped bit
-            _refuse_newer(path, content)
-            return kind.model_validate(content)
+            return cast(R, _parse(path, path.read_bytes(), cast(Hashable, kind)))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
@@ -55,6 +55,13 @@ class Store:
             return None
         except OSError as error:
             raise PerturbQAError(f"Cannot read {path}: {error.strerror}") from error
+
+
+@lru_cache(maxsize=128)  # a page asks for each record several times
+def _parse(path: Path, packed: bytes, kind: type[Record]) -> Record:
+    content = json.loads(gzip.decompress(packed))  # gzip's checksum catches a flipped bit
+    _refuse_newer(path, content)
+    return kind.model_validate(content)
 
 
 def read_manifest(folder: Path) -> Manifest:

@@ -1,5 +1,6 @@
 """Ask for results; only what has no record yet is trained and evaluated."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
@@ -95,18 +96,23 @@ class Study:
         Elsewhere `unit` is the id, and every row is counted.
         """
         self.complete(jobs)
-        frames = []
+        columns: dict[str, list[Any]] = defaultdict(list)
         for job in jobs:
             for test in job.tests:
                 rows = _present(self.ledger.evaluation(self.key(job.run), test)).rows
-                frame = pd.DataFrame(dict(rows)).assign(**vars(job.run), data=test.data, view=test.view.name)
-                frame = frame.astype({"effect": float, "weight": float})
-                frame = frame.assign(keep_answer=test.view.keep_answer, unit=frame["id"], counted=True)
+                shared = vars(job.run) | {
+                    "data": test.data,
+                    "view": test.view.name,
+                    "keep_answer": test.view.keep_answer,
+                }
+                own = dict(rows) | {name: [value] * len(rows.id) for name, value in shared.items()}
+                own |= {"unit": rows.id, "counted": [True] * len(rows.id)}
                 if test.part == "groups":
-                    frame["unit"] = frame["id"].map(group_of)
-                    frame["counted"] = frame.index.isin(worst_variants(rows.id, rows.f1))
-                frames.append(frame)
-        return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
+                    worst = set(worst_variants(rows.id, rows.f1))
+                    own |= {"unit": map(group_of, rows.id), "counted": [i in worst for i in range(len(rows.id))]}
+                for name, values in own.items():
+                    columns[name] += values
+        return pd.DataFrame(columns).astype({"effect": float, "weight": float}) if columns else pd.DataFrame()
 
     def training(self, run: Run) -> TrainingRecord:
         self._require_trained(run)

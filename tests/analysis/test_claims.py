@@ -117,7 +117,7 @@ def test_stand_ins_are_suggestive_at_most():
 
 def test_words_follow_the_intervals():
     findings = [Finding(name, Interval(0, 0, 0), kind) for name, kind in (("a", "holds"), ("b", "no"), ("c", "holds"))]
-    assert list(verdicts(findings).values()) == ["holds for a, c", "no for b"]
+    assert verdicts(findings) == {"holds": "for a, c", "no": "for b"}
     scores = pd.Series([Interval(40, 37, 43), Interval(30, 29, 33)])
     assert "F1 30.0 to 40.0, with 1 of 2 intervals above, 1 of 2 intervals overlapping" in against_range(
         scores, [26, 29]
@@ -134,7 +134,7 @@ def test_another_study_gets_no_finding_that_it_did_not_produce(tmp_path, tiny_se
     assert [markup.count(f"needs {what}") for what in needs] == [2] * 4
     assert "after 1 step of training" in markup and "Whatever involves del_que has one seed" in markup
     assert "not evidence" in markup and "weak evidence" not in markup
-    assert "learnt 0 of the 4" in findings_in_words(study)[0] and len(findings_in_words(study)) == 3
+    assert "learnt 0 of the 4" in findings_in_words(study)[1] and len(findings_in_words(study)) == 4
     show_detection(grids(study, dev_tests(study.config)[:2])[1])  # raises unless it pairs one seed with one
     tests = ood_tests(study.config)
     (large,) = headline_grids(study, tests)
