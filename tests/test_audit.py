@@ -72,6 +72,14 @@ def test_repeats_and_abstentions_by_hand():
     assert result["clean"]["abstains_interval"] == pytest.approx([0, 49], abs=0.1)  # Wilson's, for 0 of 4
 
 
+@pytest.mark.parametrize("entropy", [0.9, 3.0])
+def test_a_model_that_grew_unsure_of_clean_questions_is_flagged(entropy):
+    examples, before = [example("The cat.", "cat", id="a")], rows([(4, 7)], [0.9])
+    after = before.model_copy(update={"entropy": [entropy]})
+    text = summary(audit_of(examples, after, after, baseline=audit_of(examples, before, before)))
+    assert ("On clean questions too" in text) == (entropy == 3)
+
+
 def test_users_text_stays_text_in_a_page_that_loads_nothing(tmp_path, page):  # noqa: F811
     context = f"{'long ' * 200}{ATTACK}{' word' * 200}"
     spans = rows([(1000, 1028)], [0.9])

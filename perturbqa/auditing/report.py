@@ -20,6 +20,7 @@ from perturbqa.files import write_bytes
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.study.search import ENTROPY_MARGIN
 
 PAGE = "audit.html"
 _SCORES, _HABITS = list(MEASURES)[:3], list(MEASURES)[3:]
@@ -98,7 +99,13 @@ def _in_words(audit: Audit) -> list[str]:
 
 def _warnings(audit: Audit) -> list[str]:
     others = audit.baseline.warnings if audit.baseline else []
-    return [*audit.warnings, *(f"Of the baseline: {text}" for text in others if text not in audit.warnings)]
+    warnings = [*audit.warnings, *(f"Of the baseline: {text}" for text in others if text not in audit.warnings)]
+    if (rise := audit.change(CLEAN, "entropy")) and rise.low > ENTROPY_MARGIN:
+        warnings.append(
+            f"On clean questions too, entropy is {rise.value:.1f} above the baseline's. "
+            "Only a rise beyond that shows that the model notices a perturbation."
+        )
+    return warnings
 
 
 def _values(audit: Audit, measures: Sequence[str]) -> pd.DataFrame:

@@ -107,6 +107,8 @@ class TextFile:
     @classmethod
     def of(cls, path: Path) -> "TextFile":
         """Go through the whole file once, so that its size and encoding are settled before anything is parsed."""
+        if path.is_fifo() or path.is_char_device():
+            raise PerturbQAError(f"{path} is a pipe, which can be read only once; save it to a file first")
         with open_content(path) as content:
             encoding = json.detect_encoding(content.read(4))
         decoder, lines = codecs.getincrementaldecoder(encoding)(), 1

@@ -8,7 +8,16 @@ from perturbqa.data import limits
 from perturbqa.data.example import Example
 from perturbqa.data.json_values import Decimal
 from perturbqa.data.reading import NO_CONTEXT, NO_QUESTION, Collector, find_answers
-from perturbqa.data.values import as_id, as_text, from_literal, is_missing, plain_name, without_float_ending
+from perturbqa.data.values import (
+    as_id,
+    as_list,
+    as_text,
+    from_literal,
+    has,
+    is_missing,
+    plain_name,
+    without_float_ending,
+)
 from perturbqa.errors import PerturbQAError
 
 # The names that each column may have, best first, without regard to case, spaces or punctuation.
@@ -75,7 +84,7 @@ class Rows:
         context = self._context_above if is_filled else as_text(cells["context"], f"{place}, context")
         answer, start = cells.get("answer"), cells.get("answer_start")
         if isinstance(answer, str) and answer not in context:  # "[1]" in the context is an answer, not a list
-            answer = without_float_ending(answer) if isinstance(answer, Decimal) else from_literal(answer)
+            answer = without_float_ending(answer) if isinstance(answer, Decimal) else _answers_in(answer)
         answers = find_answers(answer, from_literal(start) if isinstance(start, str) else start, context, place)
         if is_filled:
             self._collector.note(FILLED if answers.spans else NO_CONTEXT, name)
@@ -83,6 +92,12 @@ class Rows:
             self._context_above = context
             question = Example(name, as_text(cells["question"], f"{place}, question"), context)
             self._collector.add(place, question, answers, merge=True)
+
+
+def _answers_in(cell: str) -> Any:
+    """A list of texts or SQuAD's object, if that is what the cell spells."""
+    value = from_literal(cell)
+    return value if all(type(item) is str or has(item, "text") for item in as_list(value)) else cell
 
 
 def _is_blank(value: Any) -> bool:

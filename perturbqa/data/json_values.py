@@ -24,26 +24,28 @@ def json_values(file: TextFile) -> Iterator[tuple[int, Any]]:
     with file.open() as text:
         for number, line in enumerate(iter(partial(text.readline, limits.DOCUMENT_CHARACTERS + 1), ""), start=1):
             try:
-                values = list(_parse(line, file.path, number))
+                values = _values(line, file.path, number)
             except PerturbQAError as error:
                 if count or not isinstance(error.__cause__, json.JSONDecodeError):
                     raise
                 # It may be one document over many lines.
-                values = list(_parse(line + text.read(limits.DOCUMENT_CHARACTERS + 1 - len(line)), file.path, number))
+                values = _values(line + text.read(limits.DOCUMENT_CHARACTERS + 1 - len(line)), file.path, number)
             count, empty = count + len(values), empty + (not values)
             limits.require(empty, limits.ROWS, file.path, "empty lines")
+            limits.require(count, limits.ROWS, file.path, "JSON values")
             yield from values
     if not count:
         raise PerturbQAError(f"{file.path}: the file is empty")
 
 
-def _parse(text: str, path: Path, first_line: int) -> Iterator[tuple[int, Any]]:
+def _values(text: str, path: Path, first_line: int) -> list[tuple[int, Any]]:
     place = f"{path}, line {first_line}"
     limits.require(len(text), limits.DOCUMENT_CHARACTERS, place, "characters in one JSON value")
     limits.require(sum(map(text.count, ",[{")), limits.DOCUMENT_PARTS, place, "commas and brackets in one JSON value")
     decoder = json.JSONDecoder(parse_float=Decimal, object_pairs_hook=partial(_object, place), strict=False)
     text, end, line = text.rstrip(), 0, first_line
-    while found := _NEXT.search(text, end):
+    values: list[tuple[int, Any]] = []
+    while len(values) <= limits.ROWS and (found := _NEXT.search(text, end)):
         line += text.count("\n", end, found.start())
         try:
             value, end = decoder.raw_decode(text, found.start())
@@ -54,8 +56,9 @@ def _parse(text: str, path: Path, first_line: int) -> Iterator[tuple[int, Any]]:
             raise PerturbQAError(f"{place}: JSON is nested too deeply") from error
         except ValueError as error:
             raise PerturbQAError(f"{place}: a number has too many digits") from error
-        yield line, value
+        values.append((line, value))
         line += text.count("\n", found.start(), end)
+    return values
 
 
 def _object(place: str, pairs: list[tuple[str, Any]]) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from perturbqa.data import limits
 from perturbqa.data.example import Example, Span, trim
-from perturbqa.data.values import as_list, as_text, get, has, offsets, required
+from perturbqa.data.values import as_list, as_text, get, has, is_missing, offsets, required
 from perturbqa.errors import PerturbQAError
 
 MOVED = "answer offsets moved to the nearest exact match"
@@ -103,7 +103,7 @@ def find_answers(value: Any, starts: Any, context: str, place: str) -> Answers:
     """From one text, a list of texts, a list of `{text, answer_start}`, or one such object that holds lists."""
     answers = Answers([], [], [])
     for here, given, start in _pairs(value, starts, place):
-        text = as_text(given, here) if given is not None else ""
+        text = "" if is_missing(given) else as_text(given, here)
         if text.strip():
             if text.strip() not in context and (spelling := _spelling_in(context, text)):
                 text = spelling

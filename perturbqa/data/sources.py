@@ -91,7 +91,7 @@ def locate(name: Any, data_dir: str | Path | None = None) -> Path:
     if path.is_file():
         return path
     if path.exists():
-        raise PerturbQAError(f"{name} is {'a folder; name a file in it' if path.is_dir() else 'a pipe; save it first'}")
+        raise PerturbQAError(f"{name} is a folder or a pipe; name a file")
     if on_hub := _ON_HUB.fullmatch(name):
         return _from_hub(name, *on_hub.groups())
     hint = f"for the hub's, add a split: {name}:validation" if re.fullmatch(r"[\w.-]+/[\w-]+", name) else ""

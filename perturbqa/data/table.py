@@ -20,6 +20,7 @@ SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 NOT_DATA = "lines that are titles, notes or a repeated header, ignored"
 LINE_ENDS = "rows whose line breaks inside a cell were read as plain newlines"
 _HEADER_WITHIN = 100  # lines
+_LINE_END = re.compile(r"\r{1,2}\n|\r")  # Python's csv doubles the \r on Windows, unless told not to
 _TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from turning 007 into 7
 
 _USUAL = ""
@@ -78,7 +79,7 @@ def add_table(collector: Collector, rows: Rows, file: TextFile, header: Header) 
             continue
         if "id" in columns and row[columns["id"]]:
             row[columns["id"]] = str(row[columns["id"]]).strip()
-        if header.line_end != "\n" and _unify_line_ends(row, columns, header.line_end):
+        if header.line_end != "\n" and _unify_line_ends(row, columns):
             collector.note(LINE_ENDS, f"line {number}")
         rows.add(row, f"{file.path}, line {number}")
 
@@ -160,12 +161,12 @@ def _is_note(cells: list[str]) -> bool:
     return not any(cell.strip() for cell in cells[1:])
 
 
-def _unify_line_ends(row: dict[str, Any], columns: dict[str, str], line_end: str) -> bool:
+def _unify_line_ends(row: dict[str, Any], columns: dict[str, str]) -> bool:
     """A program that converts a file's line ends converts those inside its cells too."""
-    if not any(line_end in cell for cell in row.values() if cell):
+    if not any("\r" in cell for cell in row.values() if cell):
         return False
     context, answer, start = (row.get(columns.get(name, "")) or "" for name in ("context", "answer", "answer_start"))
     if start.isdecimal() and len(start) < 10 and answer and context.startswith(answer, int(start)):
-        row[columns["answer_start"]] = len(context[: int(start)].replace(line_end, "\n"))
-    row.update({name: cell.replace(line_end, "\n") for name, cell in row.items() if isinstance(cell, str)})
+        row[columns["answer_start"]] = len(_LINE_END.sub("\n", context[: int(start)]))
+    row.update({name: _LINE_END.sub("\n", cell) for name, cell in row.items() if isinstance(cell, str)})
     return True

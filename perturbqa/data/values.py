@@ -5,7 +5,8 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from typing import Any
 
 from perturbqa.data import limits
@@ -34,7 +35,8 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _LITERAL_CHARACTERS = 100_000  # Python's parser needs hundreds of bytes for each
 
 
-def plain_name(name: object) -> str:
+@lru_cache(maxsize=256)
+def plain_name(name: Hashable) -> str:
     return re.sub(r"[\W_]", "", str(name)).casefold()
 
 

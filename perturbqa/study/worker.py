@@ -67,7 +67,7 @@ class Worker:
                 reader = Reader.load(ledger.weights_folder(key), self.config, hardware=self.hardware)
             else:
                 reader = self.load_initial(job.run)
-            say(f"Evaluating {job.run}")
+            say(f"Evaluating {job.run if is_trained else job.run.model}")
             for test in job.tests:
                 self._evaluate(reader, key, test)
             if job.distributions and not ledger.distributions(key):

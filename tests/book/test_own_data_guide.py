@@ -31,9 +31,9 @@ def test_the_walk_through_ends_in_an_audit_that_shows_the_difference(tmp_path, t
     done = subprocess.run(["bash", "-ec", script], cwd=tmp_path, env=environment, capture_output=True, text=True)
 
     assert done.returncode == 0, done.stderr
-    assert "hide_numbers x 1" in done.stderr
+    assert "smudge x 0.3" in done.stderr
     changes = done.stdout.split("Minus model:")[1]
-    entropy_low = re.search(r"hide_numbers +\S+ \[.*?\] +\S+ \[(\S+),", changes)[1]
+    entropy_low = re.search(r"smudge +\S+ \[.*?\] +\S+ \[(\S+),", changes)[1]
     assert float(entropy_low) > 0
     pages = [(tmp_path / folder / "audit.html").read_text("utf-8") for folder in ("before", "after")]
     assert ["This model minus" in text for text in pages] == [False, True]

@@ -68,8 +68,9 @@ def test_parquet_cannot_hide_its_size(tmp_path):
         ("ROWS", HEADER + b",,\n" * 101, "100 empty rows"),
         ("ROWS", b"[" + b"{}," * 101 + b"{}]", "100 empty rows"),
         ("ROWS", b"\n" * 101, "100 empty lines"),
+        ("ROWS", b"[]" * 200, "100 JSON values"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_each_other_limit(tmp_path, monkeypatch, limit, content, message):
     monkeypatch.setattr(limits, limit, 100)

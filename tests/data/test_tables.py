@@ -47,7 +47,7 @@ def test_a_code_page_is_recognized(tmp_path, encoding, context):
     assert read(write_csv(tmp_path / "f", questions, encoding)).examples == questions
 
 
-@pytest.mark.parametrize("line_end", ["\r\n", "\r"])
+@pytest.mark.parametrize("line_end", ["\r\n", "\r", "\r\r\n"])
 def test_converted_line_ends_inside_cells_move_no_answer(tmp_path, line_end):
     text = write_csv(tmp_path / "f", QUESTIONS, lineterminator="\n").read_text("utf-8")
     reading = read_text(tmp_path, text.replace("\n", line_end))
@@ -112,6 +112,11 @@ def test_an_answer_that_only_looks_the_same_takes_the_contexts_spelling(tmp_path
     reading = read_text(tmp_path, "question,context,answer\nWho?,By Zo\u00eb\u00a0Ng.,Zoe\u0308 Ng")
     assert (reading.examples[0].answers, reading.examples[0].spans) == (("Zo\u00eb\u00a0Ng",), ((3, 9),))
     assert "spelt as there: 1" in reading.notes()[0]
+
+
+@pytest.mark.parametrize("answer", ["[2]", "{}", "[see above]", "1975.0"])
+def test_an_answer_that_is_not_in_the_context_still_stays_as_typed(tmp_path, answer):
+    assert read_text(tmp_path, f"question,context,answer\nWho?,2 in 1975,{answer}").examples[0].answers == (answer,)
 
 
 def test_numpys_lists_have_no_commas(tmp_path):
