@@ -1,21 +1,19 @@
 """Every setting of a study, in one flat, frozen, validated class."""
 
 import json
-import os
 import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import yaml
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from perturbqa.data.frames import frame_kind
-from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.perturbations.language import Language, read_word_list
 from perturbqa.perturbations.registry import PAPER, USERS, load_plugin, registered
 from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.setting_types import Count, Limit, Listed, Name, Names, Natural, Number, Positive, split_list
 
 PUBLISHED = "published"
 PRESET_FOLDER = Path(__file__).parent / "presets"
@@ -24,41 +22,6 @@ TRAINING_PRESETS = ("demo", "cpu", "colab", "paper")
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
 RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers", "train_size")
-
-
-def _as_list(value: Any) -> Any:
-    """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
-    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (Path.exists raises on a long text)
-        text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", value.strip(), flags=re.DOTALL)
-        parts = (part.strip().strip("'\"") for part in text.split(","))
-        return [part for part in parts if part]
-    return [value] if isinstance(value, str | int | float | Path) or frame_kind(value) else value
-
-
-def _as_text(value: Any) -> Any:
-    """A frame is saved to a file, so that records can name it and notebooks can be given it."""
-    if frame_kind(value):
-        return str(locate(value))
-    return str(value) if isinstance(value, Path) else value
-
-
-def _as_optional(value: Any) -> Any:
-    return None if isinstance(value, str) and value.lower() in ("null", "none", "all", "") else _no_flag(value)
-
-
-def _no_flag(value: Any) -> Any:
-    if isinstance(value, bool):  # pydantic would read it as 0 or 1
-        raise ValueError("Input should be a number")
-    return value
-
-
-Listed, Number = BeforeValidator(_as_list), BeforeValidator(_no_flag)
-Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], Listed]
-Count = Annotated[int, Number, Field(gt=0)]
-Natural = Annotated[int, Number, Field(ge=0)]
-Positive = Annotated[float, Number, Field(gt=0)]
-Limit = Annotated[Count | None, BeforeValidator(_as_optional)]
 
 
 def _setting(default: Any, description: str, **bounds: Any) -> Any:
@@ -226,7 +189,7 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
 
 def _is_file_name(text: str) -> bool:
     """Anything but a list, so that a mistyped file is an error and not a list of one word."""
-    return bool(text) and not text.startswith("[") and _as_list(text) == [text]
+    return bool(text) and not text.startswith("[") and split_list(text) == [text]
 
 
 def _require_known(setting: str, values: Iterable[str], known: Iterable[str]) -> None:

@@ -16,7 +16,7 @@ PARQUET = b"PAR1"
 
 
 def frame_kind(value: object) -> str:
-    """ "DataFrame", "Dataset" or "". Whoever has one has imported its library, so we need not."""
+    """DataFrame, Dataset or nothing. Whoever has one has imported its library, so we need not."""
     pandas, datasets = sys.modules.get("pandas"), sys.modules.get("datasets")
     if datasets and isinstance(value, datasets.DatasetDict):
         raise PerturbQAError(f"This DatasetDict has the splits {list(value)}; pass one of them")

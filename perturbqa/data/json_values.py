@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from perturbqa.data import limits
-from perturbqa.data.content import TextFile
+from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
 
 _NEXT = re.compile(r"[^\s\ufeff]")  # files that were joined keep their byte-order marks

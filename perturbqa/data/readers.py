@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from perturbqa.data.content import TextFile, open_content
+from perturbqa.data.content import open_content
 from perturbqa.data.flat import Rows
 from perturbqa.data.frames import PARQUET, frame_kind, frame_rows, parquet_rows
 from perturbqa.data.json_layouts import add_value
@@ -12,6 +12,7 @@ from perturbqa.data.json_values import json_values
 from perturbqa.data.reading import Collector, Reading
 from perturbqa.data.sources import locate
 from perturbqa.data.table import Header, add_table, find_header
+from perturbqa.data.text_file import TextFile
 from perturbqa.data.values import as_text
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say

@@ -10,9 +10,9 @@ from itertools import islice, product
 from typing import Any
 
 from perturbqa.data import limits
-from perturbqa.data.content import TextFile
 from perturbqa.data.flat import EXPECTED, Rows, columns_of, is_complete, require_columns
 from perturbqa.data.reading import Collector
+from perturbqa.data.text_file import TextFile
 from perturbqa.data.values import plain_name
 from perturbqa.errors import PerturbQAError
 

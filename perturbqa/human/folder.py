@@ -7,8 +7,8 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from perturbqa.data.content import TextFile
 from perturbqa.data.json_values import json_values
+from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
 from perturbqa.human.pages import turk_template, volunteer_page

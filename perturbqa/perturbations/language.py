@@ -6,8 +6,8 @@ from pathlib import Path
 
 import regex
 
-from perturbqa.data.content import TextFile
 from perturbqa.data.example import Example
+from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.function_words import FUNCTION_WORDS, is_function_word, normalized
 from perturbqa.progress import say

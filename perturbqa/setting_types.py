@@ -1,0 +1,46 @@
+"""The types of settings, which also take their values as a command line or a notebook passes them."""
+
+import os
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field
+
+from perturbqa.data.frames import frame_kind
+from perturbqa.data.sources import locate
+
+
+def split_list(value: Any) -> Any:
+    """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
+    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (Path.exists raises on a long text)
+        text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", value.strip(), flags=re.DOTALL)
+        parts = (part.strip().strip("'\"") for part in text.split(","))
+        return [part for part in parts if part]
+    return [value] if isinstance(value, str | int | float | Path) or frame_kind(value) else value
+
+
+def _as_text(value: Any) -> Any:
+    """A frame is saved to a file, so that records can name it and notebooks can be given it."""
+    if frame_kind(value):
+        return str(locate(value))
+    return str(value) if isinstance(value, Path) else value
+
+
+def _as_optional(value: Any) -> Any:
+    return None if isinstance(value, str) and value.lower() in ("null", "none", "all", "") else _no_flag(value)
+
+
+def _no_flag(value: Any) -> Any:
+    if isinstance(value, bool):  # pydantic would read it as 0 or 1
+        raise ValueError("Input should be a number")
+    return value
+
+
+Listed, Number = BeforeValidator(split_list), BeforeValidator(_no_flag)
+Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Names = Annotated[tuple[Name, ...], Listed]
+Count = Annotated[int, Number, Field(gt=0)]
+Natural = Annotated[int, Number, Field(ge=0)]
+Positive = Annotated[float, Number, Field(gt=0)]
+Limit = Annotated[Count | None, BeforeValidator(_as_optional)]
