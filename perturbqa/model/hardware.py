@@ -1,5 +1,6 @@
 """What this machine does well: its device, its precision and the size of one forward pass."""
 
+import os
 import platform
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -17,6 +18,7 @@ T = TypeVar("T")
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _SMALLEST_BUDGET = 64  # by now a pass holds one window
+_KERNELS_KEPT = 64  # enough for the shapes of one pass, forwards and backwards
 
 
 def start_accelerator() -> Accelerator:
@@ -43,6 +45,7 @@ class Hardware:
 
     @classmethod
     def detect(cls, config: Config) -> "Hardware":
+        _keep_few_kernels()
         accelerator = start_accelerator()
         precision = native_precision(accelerator.device) if config.precision == "auto" else config.precision
         budget, pass_cost = (2048, 64) if accelerator.device.type == "cpu" else (16384, 1024)
@@ -83,6 +86,12 @@ class Hardware:
             f"Out of memory on {self.describe()} with one window at a time; "
             "lower max_length or trainable_layers, or choose a smaller model"
         )
+
+
+def _keep_few_kernels() -> None:
+    """On a CPU, torch compiles a kernel for each shape and keeps 1,024. Our shapes seldom recur, so keep fewer."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # read at the first kernel
+        os.environ.setdefault(variable, str(_KERNELS_KEPT))
 
 
 def _cpu_info(field: str) -> str:

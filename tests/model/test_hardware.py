@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -64,3 +65,22 @@ def test_micro_batches_respect_the_budget_and_avoid_padding():
     rows = [Row(Window([0] * width, [], 0, None, (0, 0)), []) for width in (10, 100, 11, 99, 98, 300)]
     groups = [[row.width for row in group] for group in micro_batches(rows, budget=299, pass_cost=5)]
     assert groups == [[300], [100], [99, 98], [11, 10]] or groups == [[300], [100, 99], [98], [11, 10]]
+
+
+@pytest.mark.skipif(hardware.native_precision(torch.device("cpu")) != "bf16", reason="this CPU has no native bf16")
+def test_memory_does_not_grow_with_the_number_of_shapes():
+    code = """
+import pathlib, torch
+from perturbqa import load_config
+from perturbqa.model.hardware import Hardware
+Hardware.detect(load_config("paper"))
+def pages_after(lengths):
+    for length in lengths:
+        torch.ones(length, 64).bfloat16() @ torch.ones(64, 64).bfloat16()
+    return int(pathlib.Path("/proc/self/statm").read_text().split()[1])
+before = pages_after(range(100, 200))
+print(pages_after(range(200, 900)) - before)
+"""
+    unset = {name: value for name, value in os.environ.items() if not name.endswith("CACHE_CAPACITY")}
+    pages = int(subprocess.check_output([sys.executable, "-c", code], env=unset))
+    assert pages * os.sysconf("SC_PAGE_SIZE") < 30e6
