@@ -59,7 +59,7 @@ def findings_in_words(study: Study) -> list[str]:
     if is_short_continuation(study, model):
         sentences.append(
             "So short a run, from a checkpoint that had already converged, is weak evidence that something does not "
-            "improve: it changes little of anything."
+            "improve: a gain might need more training."
         )
     return sentences
 

@@ -39,17 +39,22 @@ def show_readings(study: Study, grids: list[Grid]) -> None:
     if not grids or "shuf_word" not in study.config.perturbations:
         display(paragraph("This comparison needs reference_models, and shuf_word among the perturbations."))
         return
-    scores = _f1(grids, list(_SHUFFLES)).rename(index=_SHUFFLES)
-    papers = [paper_table(4, model).loc["none", "shuf_word"] for model in MODELS]
-    is_on_squad = study.config.dev_data == "squad_dev"
+    scores, papers = _f1_by_reading(grids), _papers_f1()
     axes = new_axes("This run: F1 under shuf_word", "F1 (95% interval)", height=2.9)
     draw_intervals(axes, scores, reference=None)
-    if is_on_squad:
+    if study.config.dev_data == "squad_dev":
         axes.axvspan(min(papers), max(papers), color="C8", alpha=0.45, linewidth=0, label="the paper's two models")
     legend_below(axes)
     plt.show()
-    words = [f"{reading.capitalize()}: {against_range(row, papers)}." for reading, row in scores.iterrows()]
-    display(bullets(words if is_on_squad else [_NOT_SQUAD], "In this run:"), _costs(grids))
+    display(bullets(readings_in_words(study, grids) or [_NOT_SQUAD], "In this run:"), _costs(grids))
+
+
+def readings_in_words(study: Study, grids: list[Grid]) -> list[str]:
+    """A sentence for each reading, or none if the study cannot be held against the paper's table."""
+    if not grids or "shuf_word" not in study.config.perturbations or study.config.dev_data != "squad_dev":
+        return []
+    rows = _f1_by_reading(grids).iterrows()
+    return [f"{reading.capitalize()}: {against_range(row, _papers_f1())}." for reading, row in rows]
 
 
 def against_range(scores: "pd.Series[Interval]", papers: list[float]) -> str:
@@ -69,6 +74,14 @@ def against_range(scores: "pd.Series[Interval]", papers: list[float]) -> str:
 def _f1(grids: list[Grid], tests: list[str]) -> pd.DataFrame:
     columns = {g.model: pd.Series({t: mean_interval(g.values("f1", UNTRAINED, t)) for t in tests}) for g in grids}
     return pd.DataFrame(columns)
+
+
+def _f1_by_reading(grids: list[Grid]) -> pd.DataFrame:
+    return _f1(grids, list(_SHUFFLES)).rename(index=_SHUFFLES)
+
+
+def _papers_f1() -> list[float]:
+    return [paper_table(4, model).loc["none", "shuf_word"] for model in MODELS]
 
 
 def _costs(grids: list[Grid]) -> Html:

@@ -2,11 +2,13 @@
 
 import re
 import textwrap
+from functools import partial
 from pathlib import Path
 
 import matplotlib.pyplot as plt
 
 from perturbqa.analysis.headline import HEIGHT, draw_headline, findings_in_words
+from perturbqa.analysis.kept_answer import readings_in_words, reference_grids
 from perturbqa.analysis.plots import WIDTH, use_book_style
 from perturbqa.config import PUBLISHED, sources_folder
 from perturbqa.files import write_bytes
@@ -19,10 +21,19 @@ _BLOCK = re.compile(r"(?<=<!-- findings -->\n).*?(?=<!-- /findings -->)", re.DOT
 def with_findings(readme: str, study: Study) -> str:
     label = f"**{study.manifest.label}**\n\n" if study.manifest and study.manifest.label else ""
     lead, *sentences = findings_in_words(study)
-    items = [textwrap.fill(sentence, 120, initial_indent="- ", subsequent_indent="  ") for sentence in sentences]
-    words = "\n".join([lead, "", *items])
+    words = _listed(lead, sentences)
+    grids = reference_grids(study)
+    if readings := readings_in_words(study, grids):
+        models, asked = " and ".join(grid.model for grid in grids), grids[0].rows["id"].nunique()
+        lead = f"The paper says that shuffling words keeps the answer whole. {models}, as they are, on {asked:,}"
+        words += "\n\n" + _listed(f"{lead} shuffled dev questions:", readings)
     figure = f"![Change in F1 on each test set, in our run and in the paper]({FIGURE})"
     return _BLOCK.sub(lambda _: f"{label}{figure}\n\n{words}\n", readme)
+
+
+def _listed(lead: str, sentences: list[str]) -> str:
+    wrap = partial(textwrap.fill, width=120, break_on_hyphens=False)
+    return "\n".join([wrap(lead), "", *(wrap(f"- {sentence}", subsequent_indent="  ") for sentence in sentences)])
 
 
 def save_figure(study: Study, path: Path) -> None:

@@ -33,7 +33,7 @@ def caveat(study: Study, model: str, claim: Claim, findings: Sequence[Finding]) 
     if not is_evidence(study):
         return "on the sample; not evidence"
     if claim.denies_change and findings[0].verdict == HOLDS and is_short_continuation(study, model):
-        return "weak evidence: so short a run changes little"
+        return "weak evidence: the run is short"
     return ""
 
 

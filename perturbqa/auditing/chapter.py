@@ -24,9 +24,8 @@ def audit_from(namespace: Mapping[str, Any], own: Sequence[str]) -> Html:
     options = study_options(namespace, own)
     result = audit(model, file, baseline=baseline, **options)
     page = write_page(result, options["out"] or DEFAULT_OUT)
-    return paragraph(f"{result.model} on {title_of(result.data.name)}. Also saved as {page}.", "This audit:") + report(
-        result
-    )
+    heading = paragraph(f"{result.model} on {title_of(result.data.name)}. Also saved as {page}.", "This audit:")
+    return heading + report(result)
 
 
 def _given(value: Any) -> Any:

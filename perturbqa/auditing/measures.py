@@ -46,7 +46,7 @@ class ViewResult:
         if MEASURES[measure].is_share:  # a bootstrap would call 0 of 20 certain
             low, high = binomtest(np.count_nonzero(values), len(values)).proportion_ci(method="wilson")
             return Interval(float(values.mean()), 100 * float(low), 100 * float(high))
-        return mean_interval(values[None])
+        return mean_interval(values[None, np.argsort(self.rows.id)])  # the book's order, so its draws too
 
     def repeated(self, confidence: float) -> list[float]:
         if self.repeats is None:

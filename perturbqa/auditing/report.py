@@ -24,6 +24,7 @@ from perturbqa.study.search import ENTROPY_MARGIN
 
 PAGE = "audit.html"
 _SCORES, _HABITS = list(MEASURES)[:3], list(MEASURES)[3:]
+_NO_VALUE = "–"
 _LEGEND = (
     f"Same answer: as on the clean input, among the questions that the perturbation changed. Sure: with a confidence "
     f"of {CONFIDENT} or more. Abstains: prefers the first position, which means no answer, to its best span."
@@ -121,10 +122,11 @@ def _frame(
 ) -> pd.DataFrame:
     def cell(view: str, measure: str) -> str:
         interval = find(view, measure)
-        return with_interval(interval, f"{sign}.{MEASURES[measure].decimals}f") if interval else "–"
+        return with_interval(interval, f"{sign}.{MEASURES[measure].decimals}f") if interval else _NO_VALUE
 
     columns = {MEASURES[measure].title: [cell(view, measure) for view in audit.views] for measure in measures}
-    return pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
+    frame = pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
+    return frame.loc[:, (frame != _NO_VALUE).any()]
 
 
 def _papers_tables(audit: Audit, ceiling: float) -> list[Html]:
