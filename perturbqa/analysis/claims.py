@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from perturbqa.analysis.evidence import Evidence, Kind, NotTested, learnt_share
+from perturbqa.analysis.evidence import Evidence, Kind, Mean, NotTested, learnt_share
 from perturbqa.analysis.paper import paper_table
 from perturbqa.intervals import Array, Interval, interval_of
 from perturbqa.perturbations.registry import PAPER
@@ -53,12 +53,12 @@ def _beats_humans(evidence: Evidence) -> list[Finding]:
     return [judge(interval_of(lead), operator.gt, 0, view) for view, lead in leads.items()]
 
 
-def _is_learnt(evidence: Evidence, condition: str, view: str) -> Finding:
-    return judge(interval_of(learnt_share(evidence.mean, condition, view)), operator.gt, LEARNT, view)
+def is_learnt(mean: Mean, condition: str, view: str) -> Finding:
+    return judge(interval_of(learnt_share(mean, condition, view)), operator.gt, LEARNT, view)
 
 
 def _learns_seen(evidence: Evidence) -> list[Finding]:
-    return [_is_learnt(evidence, view, view) for view in _views(evidence, trained_against=True)]
+    return [is_learnt(evidence.mean, view, view) for view in _views(evidence, trained_against=True)]
 
 
 def _misses_unseen(evidence: Evidence) -> list[Finding]:
@@ -69,7 +69,7 @@ def _misses_unseen(evidence: Evidence) -> list[Finding]:
 
 
 def _all_covers_each(evidence: Evidence) -> list[Finding]:
-    return [_is_learnt(evidence, "all", view) for view in _views(evidence)]
+    return [is_learnt(evidence.mean, "all", view) for view in _views(evidence)]
 
 
 def _spares_clean(evidence: Evidence) -> list[Finding]:

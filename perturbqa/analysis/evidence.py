@@ -114,8 +114,8 @@ class PaperEvidence:
 
 
 def resampled_gain(grid: Grid, metric: str, condition: str, test: str, draws: int = DRAWS) -> Array:
-    differences = grid.values(metric, condition, test, ["none"]) - grid.values(metric, "none", test, [condition])
-    return resampled_means(differences, draws, grid.stream(test))
+    treated, control = grid.against_none(metric, condition, test)
+    return resampled_means(treated - control, draws, grid.stream(test))
 
 
 def learnt_share(mean: Mean, condition: str, view: str, among: Sequence[str] = ()) -> Array:

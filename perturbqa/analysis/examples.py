@@ -42,14 +42,14 @@ def show_views(config: Config, example: Example, seed: int = 0) -> Html:
 
 def change_table(config: Config, examples: Sequence[Example], title: str, seed: int = 0) -> Html:
     rows = {}
+    question_words = max(_words([e.question for e in examples]), 1)
+    context_words = max(_words([e.context for e in examples]), 1)
     for name in config.perturbations:
         results = [config.view(name).show(example, seed) for example in examples]
         shares = {
             "examples changed": sum(changed for _, changed in results) / len(examples),
-            "question words kept": _words([p.question for p, _ in results])
-            / max(_words([e.question for e in examples]), 1),
-            "context words kept": _words([p.context for p, _ in results])
-            / max(_words([e.context for e in examples]), 1),
+            "question words kept": _words([p.question for p, _ in results]) / question_words,
+            "context words kept": _words([p.context for p, _ in results]) / context_words,
             "answers intact": sum(bool(p.example.spans) for p, _ in results) / len(examples),
         }
         rows[name] = {label: f"{share:.0%}" for label, share in shares.items()}

@@ -57,6 +57,10 @@ class Grid:
             return np.broadcast_to(values, (len(seeds), values.shape[1]))
         return values[[seed in seeds for seed in sorted(self._seeds[condition])]]
 
+    def against_none(self, metric: str, condition: str, test: str) -> tuple[Array, Array]:
+        """The values of a condition and of `none`, on the seeds that both have."""
+        return self.values(metric, condition, test, ["none"]), self.values(metric, "none", test, [condition])
+
     def stream(self, test: str) -> int:
         """For `resampled_means`: tests of the same questions, such as AddSent and AddOneSent, share their draws."""
         return int(digest(self._counted[self.conditions[0], test]["unit"].unique().tolist()), 16)
@@ -92,8 +96,7 @@ class Grid:
         """Each treated condition minus `none`, paired by question and seed."""
 
         def difference(condition: str, test: str) -> Interval:
-            control = self.values(metric, "none", test, [condition])
-            return difference_interval(self.values(metric, condition, test, ["none"]), control, self.stream(test))
+            return difference_interval(*self.against_none(metric, condition, test), self.stream(test))
 
         return self.cells(difference, self.treated, tests)
 

@@ -1,7 +1,7 @@
 """What notebooks display. Every string that passes through here is escaped, so users' text stays text."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from html import escape
 
@@ -39,6 +39,10 @@ def paragraph(text: str, lead: str = "") -> Html:
 def bullets(items: Iterable[str], lead: str = "") -> Html:
     listed = Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
     return paragraph("", lead) + listed if lead else listed
+
+
+def box(parts: Sequence[Html]) -> Html:
+    return Html(f'<div class="origin">{join(parts).markup}</div>' if parts else "")
 
 
 def marked(text: str, span: Span) -> str:

@@ -6,7 +6,7 @@ from IPython.display import display
 
 from perturbqa.analysis.grid import Grid, grids_of
 from perturbqa.analysis.html import Html, bullets, paragraph, table, with_interval
-from perturbqa.analysis.paper import MODELS, paper_table
+from perturbqa.analysis.paper import MODELS, paper_table, untreated_table
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
 from perturbqa.intervals import Interval, difference_interval, mean_interval
 from perturbqa.study.jobs import READINGS, UNTRAINED, reference_jobs
@@ -30,8 +30,7 @@ def reference_table(grids: list[Grid]) -> Html:
 
 
 def papers_untreated() -> Html:
-    rows = {name: paper_table(4, model).loc["none"] for model, name in (MODELS | {"human": "people"}).items()}
-    cells = pd.DataFrame(rows).map("{:.1f}".format).rename_axis("tested on")
+    cells = untreated_table(4).map("{:.1f}".format).rename_axis("tested on")
     return table(cells, "The paper's Table 4: F1 without an entropy term", "The paper's numbers.")
 
 

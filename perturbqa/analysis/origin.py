@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
-from perturbqa.analysis.html import Html, join, paragraph
+from perturbqa.analysis.html import Html, box, paragraph
 from perturbqa.data.sources import SAMPLES, title_of
 from perturbqa.study.jobs import Job, grid_runs
 from perturbqa.study.records import DataUsed, TrainingRecord
@@ -28,22 +28,18 @@ def describe(study: Study, jobs: Sequence[Job]) -> Html:
     if tested := _tested(study, jobs):
         by_file = ([data for data in tested if data.name == name] for name in dict.fromkeys(d.name for d in tested))
         parts.append(paragraph("; ".join(_count(*uses) for uses in by_file) + ".", "Questions tested:"))
-    return _box(parts)
+    return box(parts)
 
 
 def warnings(study: Study) -> Html:
     """What a reader must know before any number of this study: nothing, if it is unlabelled and on real data."""
-    return _box(_warnings(study, not is_evidence(study)))
+    return box(_warnings(study, not is_evidence(study)))
 
 
 def _warnings(study: Study, is_on_sample: bool) -> list[Html]:
     sample = "They come from a small, model-written sample, and only show that the machinery works."
     parts = [paragraph(sample, "These numbers are not evidence.")] if is_on_sample else []
     return parts + ([paragraph("", study.manifest.label)] if study.manifest and study.manifest.label else [])
-
-
-def _box(parts: Sequence[Html]) -> Html:
-    return Html(f'<div class="origin">{join(parts).markup}</div>' if parts else "")
 
 
 def data_note(study: Study, jobs: Sequence[Job]) -> str:

@@ -15,6 +15,12 @@ def paper_table(number: int, model: str) -> pd.DataFrame:
     return _printed(number, model, "mean").astype(float)
 
 
+def untreated_table(number: int) -> pd.DataFrame:
+    """Each model's row `none` as a column, and in Table 4 the people's too."""
+    readers = MODELS | {"human": "people"} if number == 4 else MODELS
+    return pd.DataFrame({name: paper_table(number, reader).loc["none"] for reader, name in readers.items()})
+
+
 def printed_table(number: int, model: str) -> pd.DataFrame:
     """The cells as text, with no more digits than the paper gives."""
     return _printed(number, model, "mean") + " ± " + _printed(number, model, "std")

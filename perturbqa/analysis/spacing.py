@@ -1,19 +1,17 @@
 """What a model trained against `shuf_sent` detects: the order of sentences, or spaces around marks."""
 
-import operator
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from perturbqa.analysis.claims import FAILS, HOLDS, LEARNT, OPEN, judge
-from perturbqa.analysis.evidence import learnt_share
+from perturbqa.analysis.claims import FAILS, HOLDS, OPEN, is_learnt
 from perturbqa.analysis.grid import Grid, grids_of, movement
 from perturbqa.analysis.html import Html, bullets, join, paragraph, table, with_interval
 from perturbqa.analysis.origin import unofficial_note
 from perturbqa.data.sources import title_of
-from perturbqa.intervals import Array, Interval, difference_interval, interval_of, resampled_means
+from perturbqa.intervals import Array, Interval, difference_interval, resampled_means
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.jobs import cue_tests, spacing_jobs
 from perturbqa.study.study import Study
@@ -56,7 +54,7 @@ def spacing_findings(grid: Grid) -> Html:
     for spacing in grid.treated:
         words = []
         for view, what in (("shuf_sent", "Order alone"), ("respace", "Spaces alone")):
-            share = judge(interval_of(learnt_share(mean, spacing, view)), operator.gt, LEARNT)
+            share = is_learnt(mean, spacing, view)
             words.append(f"{what} ({view}): {_LEARNT[share.verdict]}, at {with_interval(share.interval, '.0f', '%')}.")
         cost = against_none["entropy"].loc[spacing, CLEAN]
         words.append(f"On clean questions, against none, {moved('entropy', cost)}.")

@@ -10,8 +10,8 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, bullets, join, table, with_interval
-from perturbqa.analysis.paper import MODELS, PAPER_CEILING, paper_table
+from perturbqa.analysis.html import Html, box, bullets, join, table, with_interval
+from perturbqa.analysis.paper import PAPER_CEILING, untreated_table
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.cases import worst_cases
 from perturbqa.auditing.measures import CONFIDENT, MEASURES
@@ -56,8 +56,9 @@ def report(audit: Audit) -> Html:
         f"Entropy is in nats, from 0 for certainty to {ceiling:.2f} for none. Confidence is the probability of the "
         "predicted span. Brackets are 95% intervals over questions."
     )
+    warnings = _warnings(audit)
     parts = [
-        *([Html(f'<div class="origin">{bullets(_warnings(audit), "Note:").markup}</div>')] if _warnings(audit) else []),
+        box([bullets(warnings, "Note:")] if warnings else []),
         bullets(_in_words(audit)),
         table(_values(audit, _SCORES), "This audit: accuracy and doubt", scale),
         table(_values(audit, _HABITS), "This audit: repeating and abstaining", _LEGEND),
@@ -143,8 +144,8 @@ def _papers_tables(audit: Audit, ceiling: float) -> list[Html]:
 
 def _beside_paper(audit: Audit, measure: str) -> pd.DataFrame:
     views = [view for view in audit.views if view in (CLEAN, *PAPER)]
-    number, models = (4, MODELS | {"human": "people"}) if measure == "f1" else (3, MODELS)
+    papers = untreated_table(4 if measure == "f1" else 3)
     columns = {"this model": [audit.views[view].values(measure).mean() for view in views]}
-    columns |= {f"paper: {name}": list(paper_table(number, m).loc["none", views]) for m, name in models.items()}
+    columns |= {f"paper: {name}": list(papers.loc[views, name]) for name in papers}
     frame = pd.DataFrame(columns, pd.Index(views, name="view"))
     return frame.map(lambda value: f"{value:.{MEASURES[measure].decimals}f}")

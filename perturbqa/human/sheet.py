@@ -72,9 +72,8 @@ def _rows(
             raise PerturbQAError(f"{place}: a quotation mark opens a cell and is not closed before the next row")
         start = end
         cells = _unwrapped(cells, delimiter)
-        if (
-            any(map(plain_name, cells)) and [plain_name(cell) for cell in cells] != header
-        ):  # joined files repeat the header
+        plain = [plain_name(cell) for cell in cells]
+        if any(plain) and plain != header:  # joined files repeat the header
             yield Row(place, {column: cell.strip() for column, cell in zip(header, cells, strict=False)})
 
 
