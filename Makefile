@@ -3,13 +3,16 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lint book study readme install
+.PHONY: demo test test-gpu lint book study readme install
 
 demo: $(READY)  ## Train the demo's models and render its book
 	$(BIN)/perturbqa reproduce --preset demo
 
 test: $(READY)
 	$(BIN)/pytest
+
+test-gpu: $(READY)  ## The tests that need a GPU
+	PERTURBQA_TEST_GPU=1 $(BIN)/pytest tests/model/test_gpu.py
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -8,7 +8,8 @@ from hypothesis import settings
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=100, database=None)
 settings.load_profile("seeded")
 
-os.environ["CUDA_VISIBLE_DEVICES"] = ""  # the tests promise bit-identical results, which hold on CPUs
+if not os.environ.get("PERTURBQA_TEST_GPU"):  # `make test-gpu` sets it; the other tests compare tensors on the CPU
+    os.environ["CUDA_VISIBLE_DEVICES"] = ""
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # faster for tiny models
 
 

@@ -2,10 +2,11 @@
 
 import os
 import platform
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import torch
 from accelerate import Accelerator
@@ -45,7 +46,8 @@ class Hardware:
 
     @classmethod
     def detect(cls, config: Config) -> "Hardware":
-        _keep_few_kernels()
+        _suit_varying_shapes()
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # `repeatable` needs it before the first product
         accelerator = start_accelerator()
         precision = native_precision(accelerator.device) if config.precision == "auto" else config.precision
         budget, pass_cost = (2048, 64) if accelerator.device.type == "cpu" else (16384, 1024)
@@ -70,6 +72,21 @@ class Hardware:
         mixed = self.precision != "fp32"
         return torch.autocast(self.device.type, _DTYPES[self.precision] if mixed else None, enabled=mixed)
 
+    @contextmanager
+    def repeatable(self) -> Iterator[None]:
+        """A GPU's default kernels add up gradients in whatever order their threads finish. These keep one order."""
+        if self.device.type != "cuda" or torch.are_deterministic_algorithms_enabled():
+            yield
+            return
+        options: Any = torch.utils.deterministic
+        fills, options.fill_uninitialized_memory = options.fill_uninitialized_memory, False  # only an aid to debugging
+        torch.use_deterministic_algorithms(True)
+        try:
+            yield
+        finally:
+            torch.use_deterministic_algorithms(False)
+            options.fill_uninitialized_memory = fills
+
     def within_memory(self, work: Callable[[], T]) -> T:
         """Repeat `work` with half the token budget for as long as the device runs out of memory."""
         while True:
@@ -88,10 +105,11 @@ class Hardware:
         )
 
 
-def _keep_few_kernels() -> None:
-    """On a CPU, torch compiles a kernel for each shape and keeps 1,024. Our shapes seldom recur, so keep fewer."""
-    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # read at the first kernel
+def _suit_varying_shapes() -> None:
+    """Our shapes seldom recur, and some of torch's kernels are compiled anew for each."""
+    for variable in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):  # a CPU would keep 1,024
         os.environ.setdefault(variable, str(_KERNELS_KEPT))
+    torch.backends.cuda.enable_cudnn_sdp(False)  # a GPU has other attention kernels, which take any shape
 
 
 def _cpu_info(field: str) -> str:

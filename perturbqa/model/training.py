@@ -135,7 +135,8 @@ class Trainer:
                 means += share.detach()
             return means
 
-        means = accelerator.reduce(hardware.within_memory(accumulate), "sum")
+        with hardware.repeatable():
+            means = accelerator.reduce(hardware.within_memory(accumulate), "sum")
         if accelerator.num_processes > 1:
             self._sum_gradients()
         names = ["cross_entropy", *(f"entropy/{name}" for name in self.lambdas)]
