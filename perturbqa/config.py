@@ -15,10 +15,9 @@ from perturbqa.perturbations.registry import PAPER, USERS, load_plugin, register
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.setting_types import Count, Limit, Listed, Name, Names, Natural, Number, Positive, split_list
 
-PUBLISHED, PUBLISHED_GPU = "published", "published_gpu"
-STORED_PRESETS = {PUBLISHED: "results", PUBLISHED_GPU: "results_gpu"}  # each only reads this folder of the book
+PUBLISHED = "published"
 PRESET_FOLDER = Path(__file__).parent / "presets"
-TRAINING_PRESETS = ("demo", "cpu", "colab", "gpu", "paper")
+TRAINING_PRESETS = ("demo", "cpu", "colab", "paper")
 
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
@@ -153,7 +152,7 @@ class Config(BaseModel):
 
 def load_config(preset: str = "demo", file: str | Path | None = None, **overrides: Any) -> Config:
     """A preset's settings, overridden by a YAML file and then by keywords. `lambdas` merge name by name."""
-    _require_known("preset", [preset], [*STORED_PRESETS, *TRAINING_PRESETS])
+    _require_known("preset", [preset], [PUBLISHED, *TRAINING_PRESETS])
     layers = [_preset_settings(preset), settings_in(file), overrides]
     require_settings(overrides)
     settings = {key: value for layer in layers for key, value in layer.items() if not key.startswith("lambdas")}
@@ -225,9 +224,9 @@ def _parse_lambdas(text: str) -> object:
 
 
 def _preset_settings(preset: str) -> dict[str, Any]:
-    if preset not in STORED_PRESETS:
+    if preset != PUBLISHED:
         return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
-    manifest = published_folder(preset) / "manifest.json"
+    manifest = published_folder() / "manifest.json"
     try:
         return json.loads(manifest.read_bytes())["settings"]
     except (OSError, ValueError, KeyError) as error:
@@ -261,5 +260,5 @@ def sources_folder() -> Path:
     return package / "_sources" if (package / "_sources").is_dir() else package.parent
 
 
-def published_folder(preset: str = PUBLISHED) -> Path:
-    return sources_folder() / "book" / STORED_PRESETS[preset]
+def published_folder() -> Path:
+    return sources_folder() / "book" / "results"

@@ -11,7 +11,7 @@ import nbformat
 import papermill
 import yaml
 
-from perturbqa.config import PUBLISHED, STORED_PRESETS, sources_folder
+from perturbqa.config import sources_folder
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say
 from perturbqa.rendering.kernel import use_own_kernel
@@ -49,8 +49,7 @@ def execute_notebook(source: Path, target: Path, parameters: dict[str, Any]) -> 
     except papermill.PapermillExecutionError as error:
         raise PerturbQAError(f"{target}, cell {error.cell_index + 1}: {error.ename}: {error.evalue}") from error
     for cell in executed.cells:
-        is_foreign = "second-study" in cell.metadata.tags and parameters["preset"] != PUBLISHED
-        if is_foreign or "injected-parameters" in cell.metadata.tags:  # those hold local paths
+        if "injected-parameters" in cell.metadata.tags:  # local paths; each page states its settings itself
             cell.metadata.tags.append("remove-cell")
     nbformat.write(executed, target)
 
@@ -60,7 +59,7 @@ def _stage_sources(staged: Path) -> None:
     if staged.exists():
         shutil.rmtree(staged)
     (staged / "notebooks").mkdir(parents=True)
-    shutil.copytree(sources / "book", staged / "book", ignore=shutil.ignore_patterns(*STORED_PRESETS.values()))
+    shutil.copytree(sources / "book", staged / "book", ignore=shutil.ignore_patterns("results"))
     shutil.copyfile(sources / "_toc.yml", staged / "_toc.yml")
     config = yaml.safe_load((sources / "_config.yml").read_bytes())
     config["execute"]["execute_notebooks"] = "off"  # papermill has

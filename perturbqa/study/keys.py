@@ -7,7 +7,7 @@ from typing import Any
 
 import regex
 
-from perturbqa.config import READING, RECIPE, TRAINING_PRESETS, Config
+from perturbqa.config import PUBLISHED, READING, RECIPE, TRAINING_PRESETS, Config
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import digest, file_sha256
 from perturbqa.perturbations.view import View
@@ -40,7 +40,7 @@ class Key:
 
 def not_published(what: str) -> PerturbQAError:
     return PerturbQAError(
-        f"A published preset only reads stored records, and has none for {what}. "
+        f"The {PUBLISHED!r} preset only reads stored records, and has none for {what}. "
         f"Choose a preset that trains: {', '.join(TRAINING_PRESETS)}"
     )
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
-from perturbqa.config import STORED_PRESETS, load_config, published_folder
+from perturbqa.config import PUBLISHED, load_config, published_folder
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import data_folder
 from perturbqa.errors import PerturbQAError, suggestion
@@ -44,11 +44,11 @@ class Study:
         self.preset = preset
         self.config = load_config(preset, config, **settings)
         self.out = Path(out or Path("out", preset)).expanduser()
-        self.manifest = read_manifest(published_folder(preset)) if preset in STORED_PRESETS else None
+        self.manifest = read_manifest(published_folder()) if preset == PUBLISHED else None
         self.data_dir = data_folder(data_dir) if data_dir or not self.manifest else None
         self.datasets = Datasets(self.data_dir, self.config.text_language)
         self.keys = Keys(self.config, self.datasets, self.manifest.identities if self.manifest else None)
-        self.store = Store(published_folder(preset) if self.manifest else self.out / "records")
+        self.store = Store(published_folder() if self.manifest else self.out / "records")
         self.ledger = Ledger(self.out, self.store, self.keys)
         self._winners: dict[tuple[str, str], float] = {}
 

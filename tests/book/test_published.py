@@ -60,7 +60,7 @@ def test_a_subset_is_read_from_the_records():
 
 @pytest.mark.parametrize("change", [{"lambdas": 7}, {"seeds": 99}, {"models": "other"}, {"keep_answer": False}])
 def test_a_setting_that_needs_a_new_run_names_the_presets_that_train(change):
-    with pytest.raises(PerturbQAError, match="demo, cpu, colab, gpu, paper"):
+    with pytest.raises(PerturbQAError, match="demo, cpu, colab, paper"):
         Study("published", **change).complete_all()
 
 
