@@ -137,7 +137,7 @@ class Study:
         """The folder of the run's Hugging Face checkpoint."""
         self._require_trained(run)
         self.worker.check([Job(run), *self._searches_for(run)])
-        self.worker.complete(Job(run), self.lambdas(run), keep_weights=True)
+        self._work_on(Job(run), keep_weights=True)
         return self.ledger.weights_folder(self.key(run))
 
     def search(self, model: str, perturbation: str) -> pd.DataFrame:
@@ -184,7 +184,18 @@ class Study:
             left.remove(job)
             if len(jobs) > 1:
                 say(f"Run {len(jobs) - len(left)} of {len(jobs)}")
-            self.worker.complete(job, self.lambdas(job.run))
+            self._work_on(job)
+
+    def _work_on(self, job: Job, keep_weights: bool = False) -> None:
+        """A run of the search that is trained again may come out different, so the winners are then chosen anew."""
+        lambdas = self.lambdas(job.run)
+        while True:
+            self.worker.complete(job, lambdas, keep_weights)
+            self._winners.clear()
+            used, lambdas = lambdas, self.lambdas(job.run)
+            if lambdas == used:
+                return
+            say(f"The search now chooses another lambda for {job.run}")
 
     def _lambda(self, run: Run, name: str) -> float:
         if run.weight is not None:

@@ -9,8 +9,8 @@ from support import qa, sample, squad, write
 
 from perturbqa import PerturbQAError, Study, register
 from perturbqa.analysis.grid import grids
-from perturbqa.study import worker
-from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs, search_jobs
+from perturbqa.study import search, worker
+from perturbqa.study.jobs import Run, all_jobs, dev_tests, grid_jobs, search_jobs
 from perturbqa.study.locks import claim
 
 
@@ -143,6 +143,38 @@ def test_results_of_lost_weights_are_not_mixed_with_those_of_new_ones(reopen, mo
     assert {study.evaluation(job.run, test).weights for test in job.tests} == {study.training(job.run).weights} != {old}
 
 
+@pytest.fixture
+def moved_after_the_search(reopen, monkeypatch):
+    """A study whose search chose 2 on another machine. Here the same run comes out different, and loses to 0.2."""
+    settings = {"conditions": "none,del_que", "search": "del_que", "lambda_grid": "0.2,2", "seeds": "0,1"}
+    study, train, trained_here = reopen(**settings), worker.train, []
+    monkeypatch.setattr(search, "_winner", lambda *_: 0.2 if (0, {"del_que": 2}) in trained_here else 2.0)
+    assert study.lambdas(study.run("del_que")) == {"del_que": 2}
+    shutil.rmtree(study.out / "checkpoints" / study.key(study.run("del_que")).folder)
+
+    def train_differently(reader, examples, lambdas, seed, folder):
+        trained_here.append((seed, dict(lambdas)))
+        return train(reader, examples[1:], lambdas, seed, folder)
+
+    monkeypatch.setattr(worker, "train", train_differently)
+    return lambda: reopen(**settings), trained_here
+
+
+def test_a_winner_that_is_trained_again_must_win_again(moved_after_the_search):
+    open_study, trained_here = moved_after_the_search
+    open_study().complete_all()
+    assert trained_here == [(0, {"del_que": 2}), (1, {}), (1, {"del_que": 0.2})]
+    later = open_study()
+    assert all(later.is_done(job) for job in all_jobs(later.config))
+
+
+def test_the_checkpoint_is_that_of_the_run_that_wins_in_the_end(moved_after_the_search):
+    open_study, _ = moved_after_the_search
+    study, later = open_study(), open_study()
+    folder = study.checkpoint(study.run("del_que"))
+    assert folder == later.checkpoint(Run(study.config.models[0], "del_que", 0, weight=0.2))
+
+
 def test_a_users_perturbation_is_a_condition_a_term_of_all_and_a_column(reopen, trained):
     @register
     def backwards(example, rng):
@@ -192,7 +224,7 @@ def test_a_run_that_another_command_holds_is_left_for_last(reopen, monkeypatch):
         monkeypatch.setattr(
             study.worker,
             "complete",
-            lambda job, terms: (order.append(job), other_command.close(), complete(job, terms)),
+            lambda job, *rest: (order.append(job), other_command.close(), complete(job, *rest)),
         )
         study.complete([first, second])
     assert order == [second, first]
