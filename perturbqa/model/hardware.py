@@ -3,8 +3,9 @@
 import os
 import platform
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from accelerate import Accelerator
 
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
+from perturbqa.model.linear import FastLinear
 from perturbqa.progress import process_count, say
 
 T = TypeVar("T")
@@ -35,6 +37,12 @@ def native_precision(device: torch.device) -> str:
     if device.type == "cpu" and {"avx512_bf16", "amx_bf16"} & set(_cpu_info("flags").split()):
         return "bf16"
     return "fp32"
+
+
+@cache
+def mkl_is_slow() -> bool:
+    is_wide_amd = _cpu_info("vendor_id") == "AuthenticAMD" and "avx512f" in _cpu_info("flags").split()
+    return is_wide_amd and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
 
 
 @dataclass
@@ -71,6 +79,11 @@ class Hardware:
     def autocast(self) -> torch.autocast:
         mixed = self.precision != "fp32"
         return torch.autocast(self.device.type, _DTYPES[self.precision] if mixed else None, enabled=mixed)
+
+    def kernels(self) -> AbstractContextManager[Any]:
+        """Chosen by the kind of CPU and not by timing, so that one machine always rounds the same way."""
+        is_plain_cpu = self.device.type == "cpu" and self.precision == "fp32"
+        return FastLinear() if is_plain_cpu and mkl_is_slow() else nullcontext()
 
     @contextmanager
     def repeatable(self) -> Iterator[None]:

@@ -90,7 +90,7 @@ class Reader:
 
     def logits(self, batch: Batch) -> torch.Tensor:
         """Start and end logits, of shape (windows, 2, positions)."""
-        with self.hardware.autocast():
+        with self.hardware.autocast(), self.hardware.kernels():
             output = self.model(**batch.inputs)
         return torch.stack([output.start_logits, output.end_logits], dim=1)
 
