@@ -69,8 +69,8 @@ def matmul_rate(hardware: Hardware) -> float:
     """The best of several large products, in floating-point operations a second."""
     size = 2048 if hardware.device.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=hardware.device)
-    with hardware.autocast():
-        return 2 * size**3 / min(seconds(lambda: matrix @ matrix) for _ in range(10))
+    with hardware.autocast(), hardware.kernels():
+        return 2 * size**3 / min(seconds(lambda: torch.nn.functional.linear(matrix, matrix)) for _ in range(10))
 
 
 def measure(data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str) -> dict[str, Any]:

@@ -5,7 +5,6 @@ import platform
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -21,6 +20,7 @@ T = TypeVar("T")
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _SMALLEST_BUDGET = 64  # by now a pass holds one window
+_ZEN_5 = 26  # its CPU family; Zen 4 runs AVX-512 at half width, and gains nothing
 _KERNELS_KEPT = 64  # enough for the shapes of one pass, forwards and backwards
 
 
@@ -39,10 +39,11 @@ def native_precision(device: torch.device) -> str:
     return "fp32"
 
 
-@cache
-def mkl_is_slow() -> bool:
+def is_mkl_slow() -> bool:
+    """By the kind of CPU and not by timing, so that one machine always rounds the same way."""
     is_wide_amd = _cpu_info("vendor_id") == "AuthenticAMD" and "avx512f" in _cpu_info("flags").split()
-    return is_wide_amd and torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    has_both = torch.backends.mkl.is_available() and torch.backends.mkldnn.is_available()
+    return has_both and is_wide_amd and int(_cpu_info("cpu family")) >= _ZEN_5
 
 
 @dataclass
@@ -51,6 +52,7 @@ class Hardware:
     precision: str
     token_budget: int
     pass_cost: int  # the fixed cost of a forward pass, counted in tokens
+    avoids_mkl: bool = False
 
     @classmethod
     def detect(cls, config: Config) -> "Hardware":
@@ -58,8 +60,9 @@ class Hardware:
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # `repeatable` needs it before the first product
         accelerator = start_accelerator()
         precision = native_precision(accelerator.device) if config.precision == "auto" else config.precision
-        budget, pass_cost = (2048, 64) if accelerator.device.type == "cpu" else (16384, 1024)
-        return cls(accelerator, precision, config.token_budget or budget, pass_cost)
+        is_cpu = accelerator.device.type == "cpu"
+        budget, pass_cost = (2048, 64) if is_cpu else (16384, 1024)
+        return cls(accelerator, precision, config.token_budget or budget, pass_cost, is_cpu and is_mkl_slow())
 
     @property
     def device(self) -> torch.device:
@@ -81,9 +84,7 @@ class Hardware:
         return torch.autocast(self.device.type, _DTYPES[self.precision] if mixed else None, enabled=mixed)
 
     def kernels(self) -> AbstractContextManager[Any]:
-        """Chosen by the kind of CPU and not by timing, so that one machine always rounds the same way."""
-        is_plain_cpu = self.device.type == "cpu" and self.precision == "fp32"
-        return FastLinear() if is_plain_cpu and mkl_is_slow() else nullcontext()
+        return FastLinear() if self.avoids_mkl and self.precision == "fp32" else nullcontext()
 
     @contextmanager
     def repeatable(self) -> Iterator[None]:

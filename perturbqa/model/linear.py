@@ -1,4 +1,4 @@
-"""Faster fp32 linear layers for AMD CPUs with AVX-512, which torch's default library, MKL, runs at half speed."""
+"""Faster fp32 linear layers for AMD's Zen 5, where torch's default library, MKL, runs at half the CPU's speed."""
 
 from collections.abc import Callable, Sequence
 from typing import Any

@@ -8,6 +8,7 @@ import torch
 from perturbqa.model import hardware
 from perturbqa.model.batching import Padding, Row, micro_batches
 from perturbqa.model.dropout import FastDropout
+from perturbqa.model.linear import FastLinear
 from perturbqa.model.windows import Window
 
 
@@ -53,6 +54,41 @@ def test_fast_dropout_has_torchs_rate_scale_and_gradient():
     assert (first == 0).float().mean().item() == pytest.approx(0.1, abs=0.001)
     assert first.unique().tolist() == pytest.approx([0, 1 / 0.9], abs=1e-4)
     assert torch.autograd.grad(first.sum(), x)[0].equal(first)
+
+
+@pytest.mark.parametrize(
+    ("vendor", "family", "flags", "expected"),
+    [
+        ("AuthenticAMD", "26", "avx2 avx512f", True),
+        ("AuthenticAMD", "26", "avx2", False),
+        ("AuthenticAMD", "25", "avx2 avx512f", False),
+        ("GenuineIntel", "6", "avx2 avx512f", False),
+        ("", "", "", False),
+    ],
+)
+def test_only_zen_5_avoids_mkl(monkeypatch, vendor, family, flags, expected):
+    monkeypatch.setattr(hardware, "_cpu_info", {"vendor_id": vendor, "cpu family": family, "flags": flags}.get)
+    for backend in (torch.backends.mkl, torch.backends.mkldnn):
+        monkeypatch.setattr(backend, "is_available", lambda: True)
+    assert hardware.is_mkl_slow() == expected
+
+
+@pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this build of torch has no oneDNN")
+@pytest.mark.parametrize("bias", [True, False])
+def test_fast_linear_has_the_values_and_gradients_of_fp64(bias):
+    torch.manual_seed(0)
+    layer, x, upstream = torch.nn.Linear(96, 40, bias), torch.randn(7, 3, 96), torch.randn(3, 7, 40)
+
+    def results(dtype):
+        given = x.to(dtype).transpose(0, 1).requires_grad_()
+        output = layer.to(dtype)(given)
+        return [output, *torch.autograd.grad(output, [given, *layer.parameters()], upstream.to(dtype))]
+
+    with FastLinear():
+        fast = results(torch.float32)
+    assert "ToDense" in fast[0].grad_fn.name()
+    for ours, exact in zip(fast, results(torch.float64), strict=True):
+        torch.testing.assert_close(ours.double(), exact, atol=1e-5, rtol=0)  # bf16 would be off by 1e-2
 
 
 def test_stand_ins_cover_each_stratum_of_the_padding():
