@@ -1,16 +1,44 @@
 """Eq. 6: how much probability a perturbation takes from the clean prediction."""
 
+import numpy as np
 import seaborn as sns
 
-from perturbqa.analysis.grid import Grid
-from perturbqa.analysis.html import Html
+from perturbqa.analysis.grid import Grid, movement
+from perturbqa.analysis.html import Html, bullets, with_interval
 from perturbqa.analysis.plots import new_axes
 from perturbqa.intervals import mean_interval
+from perturbqa.perturbations.view import CLEAN
 
 
 def effect_table(grid: Grid) -> Html:
     intervals = grid.cells(lambda *cell: mean_interval(grid.values("effect", *cell)))
     return grid.interval_table(intervals, "mean d", ".2f", "Over the predictions whose span survives.")
+
+
+def limit_table(clean: Grid, grid: Grid) -> Html:
+    """The largest mean d that each cell could have. Predictions that survive are not a random share of all."""
+
+    def limit(condition: str, test: str) -> str:
+        survives = ~np.isnan(grid.values("effect", condition, test))
+        confidences = clean.values("confidence", condition, CLEAN)[survives]
+        return f"{confidences.mean():.2f}" if survives.any() else "–"
+
+    return grid.table(grid.cells(limit), "the limit of d", "Clean confidence of the predictions whose span survives.")
+
+
+def effects_in_words(grid: Grid) -> Html:
+    """The paper's argument is about the perturbation that a model was trained against."""
+    if not (seen := [name for name in grid.treated if name in grid.tests]):
+        return Html("")
+    changes = grid.differences("effect", seen)
+    own = {name: changes.loc[name, name] for name in seen}
+    words = [
+        f"{name}: no span survives."
+        if np.isnan(change.value)
+        else f"{name}: d {movement(change)} ({with_interval(change, '+.2f')})."
+        for name, change in own.items()
+    ]
+    return bullets(words, f"{grid.model}, on the one perturbation that it was trained against:")
 
 
 def lost_spans_table(grid: Grid) -> Html:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, table, with_interval
+from perturbqa.analysis.html import Html, listing, table, with_interval
 from perturbqa.analysis.origin import data_note
 from perturbqa.config import Config
 from perturbqa.data.sources import title_of
@@ -20,6 +20,7 @@ from perturbqa.study.jobs import READINGS, UNTRAINED, Job, Test, grid_jobs
 from perturbqa.study.study import Study
 
 _TEST_COLUMNS = ("data", "view", "keep_answer")
+_INTERVALS_IN_A_LINE = 3  # more do not fit the page, and would wrap in some cells only
 
 Measure = Callable[[str, str], Any]
 """A cell's content, from the name of its condition and of its test."""
@@ -105,10 +106,11 @@ class Grid:
     ) -> Html:
         over = "questions and seeds" if self.rows["seed"].nunique() > 1 else "questions only, as there is one seed"
         cells = intervals.map(lambda interval: with_interval(interval, spec)) + marks
-        return self.table(cells, title, f"95% bootstrap intervals over {over}. {self._sizes()} {note}")
+        note = f"95% bootstrap intervals over {over}. {self._sizes()} {note}"
+        return self.table(cells, title, note, stacked=cells.shape[1] > _INTERVALS_IN_A_LINE)
 
-    def table(self, cells: pd.DataFrame, title: str, note: str = "") -> Html:
-        return table(cells, f"This run, {self.model}: {title}", " ".join(f"{note} {self.note}".split()))
+    def table(self, cells: pd.DataFrame, title: str, note: str = "", stacked: bool = False) -> Html:
+        return table(cells, f"This run, {self.model}: {title}", " ".join(f"{note} {self.note}".split()), stacked)
 
     def counting_every_variant(self) -> "Grid":
         return replace(self, rows=self.rows.assign(counted=True, unit=self.rows["id"]))
@@ -124,7 +126,8 @@ class Grid:
 
     def _sizes(self) -> str:
         sizes = self.rows.groupby("test", sort=False)["unit"].nunique()
-        text = f"n = {sizes.iloc[0]:,}." if sizes.nunique() == 1 else f"n = {', '.join(map('{:,}'.format, sizes))}."
+        by_size = [f"{size:,} ({'; '.join(sizes.index[sizes == size])})" for size in sizes.unique()]
+        text = f"n = {sizes.iloc[0]:,}." if sizes.nunique() == 1 else f"n = {listing(by_size)}."
         fewer = [name for name in self.conditions if self.seeds(name) != self.seeds()]
         return f"{text} Only the first seed for {', '.join(fewer)}." if fewer else text
 

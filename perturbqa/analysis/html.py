@@ -41,6 +41,11 @@ def bullets(items: Iterable[str], lead: str = "") -> Html:
     return paragraph("", lead) + listed if lead else listed
 
 
+def listing(names: Sequence[str]) -> str:
+    """As in a sentence: a, b and c."""
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
+
+
 def box(parts: Sequence[Html]) -> Html:
     return Html(f'<div class="origin">{join(parts).markup}</div>' if parts else "")
 
@@ -58,11 +63,13 @@ def with_interval(interval: Interval, spec: str, unit: str = "") -> str:
     return f"{interval.value:{spec}}{unit} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
-def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
-    """A titled table of ready-made strings. It scrolls sideways on a narrow screen."""
+def table(frame: pd.DataFrame, title: str, note: str = "", stacked: bool = False) -> Html:
+    """A titled table of ready-made strings, which scrolls sideways. `stacked` sets intervals below their values."""
     flat = frame.rename_axis(columns=None).reset_index()
     body = flat.to_html(index=False, escape=True, border=0, na_rep="–", justify="right")
     body = body.replace(" ± ", "\u00a0±\u00a0")  # cells may wrap, but not here
+    if stacked:
+        body = body.replace(" [", " <br>[")
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
     return Html(
         f'<p class="title"><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{body}</div>{footer}'

@@ -34,9 +34,9 @@ def heat_map(values: pd.DataFrame, title: str, top: float | pd.DataFrame, spec: 
 
 
 def interval_plot(intervals: pd.DataFrame, title: str, x: str) -> None:
-    axes = new_axes(title, x, height=1.3 + 0.11 * intervals.size + 0.08 * len(intervals))
+    axes = new_axes(title, x, "trained against", height=1.45 + 0.11 * intervals.size + 0.08 * len(intervals))
     draw_intervals(axes, intervals)
-    legend_below(axes)
+    legend_below(axes, "tested on")
 
 
 def draw_intervals(axes: Axes, intervals: pd.DataFrame, reference: float | None = 0.0, first_colour: int = 0) -> None:
@@ -56,10 +56,10 @@ def draw_intervals(axes: Axes, intervals: pd.DataFrame, reference: float | None 
         axes.axhspan(row - 0.5, row + 0.5, color="0.94", zorder=0)
 
 
-def legend_below(axes: Axes) -> None:
+def legend_below(axes: Axes, title: str | None = None) -> None:
     handles, labels = axes.get_legend_handles_labels()
     if existing := axes.get_legend():
         existing.remove()
     longest = max(map(len, labels))
     columns = 3 if longest < 14 else 2 if longest < 26 else 1
-    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False)
+    axes.figure.legend(handles, labels, loc="outside lower center", ncols=columns, frameon=False, title=title)

@@ -11,6 +11,7 @@ from IPython.display import display
 from perturbqa.analysis.grid import Grid
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.analysis.tables import show_intervals
+from perturbqa.analysis.words import signs_in_words
 from perturbqa.errors import PerturbQAError
 from perturbqa.intervals import Array, Interval, interval_of, resampled
 from perturbqa.perturbations.view import CLEAN
@@ -44,6 +45,12 @@ def coverage_at(confidence: Array, correct: Array, accuracy: float) -> float:
     return float(coverage[1 - risk >= accuracy - 1e-9].max(initial=0))
 
 
+def mean_risk(confidence: Array, correct: Array) -> float:
+    """The area under the curve of risk against coverage."""
+    coverage, risk = risk_coverage(confidence, correct)
+    return float(np.diff(coverage, prepend=0) @ risk)
+
+
 def show_detection(grid: Grid) -> None:
     def confidences(condition: str, test: str, paired_with: Sequence[str]) -> tuple[Array, Array]:
         clean, perturbed = (grid.values("confidence", condition, name, paired_with) for name in (CLEAN, test))
@@ -53,7 +60,7 @@ def show_detection(grid: Grid) -> None:
     draws = _draws(grid, auroc, confidences)
     intervals = _intervals(grid, draws, tests)
     seen = pd.DataFrame(
-        {test: [" *" * (name in (test, "all")) for name in intervals.index] for test in tests}, intervals.index
+        {test: ["\u00a0*" * (name in (test, "all")) for name in intervals.index] for test in tests}, intervals.index
     )
     display(
         grid.interval_table(
@@ -82,6 +89,12 @@ def plot_risk_coverage(grid: Grid, accuracy: float) -> None:
         axes.axhline(100 * (1 - accuracy), color="grey", linewidth=0.8)
         axes.set(xlim=(0, 100), ylim=(0, None))
         legend_below(axes)
+
+
+def show_mean_risk(grid: Grid) -> None:
+    draws = _draws(grid, lambda *outcomes: 100 * mean_risk(*outcomes), partial(_outcomes, grid))
+    display(grid.interval_table(_intervals(grid, draws, grid.tests), "mean risk, in %", ".1f"))
+    _show_against_none(grid, draws, grid.tests, "mean risk", "+.1f")
 
 
 def show_coverage(grid: Grid, accuracy: float) -> None:
@@ -121,7 +134,9 @@ def _show_against_none(grid: Grid, draws: Draws, tests: list[str], what: str, sp
         return interval_of(draws(condition, test, ["none"]) - draws("none", test, [condition]))
 
     if grid.treated:
-        show_intervals(grid, grid.cells(difference, grid.treated, tests), f"{what} minus that of none", spec)
+        differences = grid.cells(difference, grid.treated, tests)
+        show_intervals(grid, differences, f"{what} minus that of none", spec)
+        display(signs_in_words(differences, what))
 
 
 def require_accuracy(accuracy: float) -> None:

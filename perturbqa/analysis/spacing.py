@@ -37,11 +37,21 @@ def changes_from_untouched(grid: Grid, metric: str) -> pd.DataFrame:
     return grid.cells(change, tests=list(tests.index[tests["view"] != CLEAN]))
 
 
-def spacing_findings(grid: Grid) -> Html:
-    """What each of the two runs learnt, and what it did on pre-tokenized text. The verbs follow from the intervals."""
+def learnt_in_words(grid: Grid, spacing: str) -> list[str]:
+    """Whether the run with this spacing learnt order, and whether it learnt spaces."""
 
     def mean(metric: str, condition: str, view: str, among: Sequence[str]) -> Array:
         return resampled_means(grid.values(metric, condition, view, among))
+
+    words = []
+    for view, what in (("shuf_sent", "Order alone"), ("respace", "Spaces alone")):
+        share = is_learnt(mean, spacing, view)
+        words.append(f"{what} ({view}): {_LEARNT[share.verdict]}, at {with_interval(share.interval, '.0f', '%')}.")
+    return words
+
+
+def spacing_findings(grid: Grid) -> Html:
+    """What each of the two runs learnt, and what it did on pre-tokenized text. The verbs follow from the intervals."""
 
     def moved(what: str, change: Interval) -> str:
         return f"{what} {movement(change)} ({with_interval(change, '+.1f')})"
@@ -50,22 +60,22 @@ def spacing_findings(grid: Grid) -> Html:
     despaced = tests[tests["view"] == "despace"]
     after_despace = {metric: changes_from_untouched(grid, metric) for metric in ("entropy", "f1")}
     against_none = {metric: grid.differences(metric) for metric in ("entropy", "f1")}
+    comparisons = [
+        ("On clean questions, against none,", against_none, CLEAN),
+        ("On respaced questions, against none,", against_none, "respace"),
+    ]
+    for test in despaced["test"]:
+        title = test.removesuffix(", despace")
+        comparisons += [
+            (f"On untouched {title}, against none,", against_none, title),
+            (f"When {title} is despaced,", after_despace, test),
+        ]
     parts = []
     for spacing in grid.treated:
-        words = []
-        for view, what in (("shuf_sent", "Order alone"), ("respace", "Spaces alone")):
-            share = is_learnt(mean, spacing, view)
-            words.append(f"{what} ({view}): {_LEARNT[share.verdict]}, at {with_interval(share.interval, '.0f', '%')}.")
-        cost = against_none["entropy"].loc[spacing, CLEAN]
-        words.append(f"On clean questions, against none, {moved('entropy', cost)}.")
-        for test in despaced["test"]:
-            title = test.removesuffix(", despace")
-            for lead, changes, column in (
-                (f"On untouched {title}, against none,", against_none, title),
-                (f"When {title} is despaced,", after_despace, test),
-            ):
-                both = (moved(name, changes[name.lower()].loc[spacing, column]) for name in ("entropy", "F1"))
-                words.append(f"{lead} {' and '.join(both)}.")
+        words = learnt_in_words(grid, spacing)
+        for lead, changes, column in comparisons:
+            both = (moved(name, changes[name.lower()].loc[spacing, column]) for name in ("entropy", "F1"))
+            words.append(f"{lead} {' and '.join(both)}.")
         parts.append(bullets(words, f"{grid.model}, trained with {spacing} spacing:"))
     return join(parts)
 

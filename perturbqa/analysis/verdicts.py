@@ -97,7 +97,8 @@ def _cell(column: str, lines: Sequence[str]) -> str:
 
 
 def _labelled(label: str, number: str) -> str:
-    return f'{_small(label)} <span class="number">{escape(number)}</span>'
+    above = f"{_small(label)} <br>" if label else ""
+    return f'{above}<span class="number">{escape(number)}</span>'
 
 
 def _small(text: str) -> str:

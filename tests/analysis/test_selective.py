@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
-from perturbqa.analysis.selective import auroc, coverage_at, risk_coverage
+from perturbqa.analysis.selective import auroc, coverage_at, mean_risk, risk_coverage
 
 confidences = st.lists(st.sampled_from([0.0, 0.1, 0.5, 0.9]), min_size=1, max_size=20).map(np.array)
 
@@ -23,6 +23,13 @@ def test_risk_and_coverage_by_hand():
     assert coverage_at(confidence, correct, 0.8) == pytest.approx(5 / 6)  # past a dip below 80%
     assert coverage_at(confidence, correct, 0.9) == pytest.approx(1 / 6)
     assert coverage_at(confidence, 0 * correct, 0.8) == 0
+    assert mean_risk(confidence, correct) == pytest.approx((1 / 2 + 1 / 3 + 1 / 4 + 1 / 5 + 2 / 6) / 6)
+
+
+@given(confidences, st.randoms(use_true_random=False))
+def test_mean_risk_averages_the_risk_at_each_questions_confidence(confidence, rng):
+    wrong = np.array([rng.random() < 0.3 for _ in confidence])
+    assert mean_risk(confidence, ~wrong) == pytest.approx(np.mean([wrong[confidence >= t].mean() for t in confidence]))
 
 
 @given(confidences, st.randoms(use_true_random=False))

@@ -6,14 +6,17 @@ import pytest
 from support import example, qa, squad, write
 
 from perturbqa import Study, load_config, score
-from perturbqa.analysis.causal_effect import effect_table, lost_spans_table
+from perturbqa.analysis.causal_effect import effect_table, effects_in_words, limit_table, lost_spans_table
 from perturbqa.analysis.examples import show_views
 from perturbqa.analysis.grid import Grid, grids
+from perturbqa.analysis.html import listing
 from perturbqa.analysis.origin import describe
 from perturbqa.analysis.paper import paper_table
 from perturbqa.analysis.spacing import changes_from_untouched, spacing_grids
 from perturbqa.analysis.tables import entropy_table, papers_tables
+from perturbqa.analysis.words import doubted_in_words, signs_in_words
 from perturbqa.data.sources import SOURCES
+from perturbqa.intervals import Interval
 from perturbqa.study.jobs import adversarial_tests, dev_tests, grid_jobs, ood_tests, spacing_jobs
 
 
@@ -40,6 +43,44 @@ def test_d_is_averaged_over_surviving_spans_and_the_rest_is_counted():
     grid = grid_of("effect", {"none": [[0.2, np.nan, 0.6, 0.4]], "all": [[np.nan] * 4]})
     assert "0.40 [" in effect_table(grid).markup and "<td>–</td>" in effect_table(grid).markup
     assert "<td>25%</td>" in lost_spans_table(grid).markup and "<td>100%</td>" in lost_spans_table(grid).markup
+
+
+def test_the_limit_of_d_is_over_the_same_predictions_as_d():
+    clean = grid_of("confidence", {"none": [[0.9, 0.1, 0.7]], "all": [[0.5] * 3]}, test="clean")
+    markup = limit_table(clean, grid_of("effect", {"none": [[0.8, np.nan, 0.7]], "all": [[np.nan] * 3]})).markup
+    assert "<td>0.80</td>" in markup and "<td>–</td>" in markup
+
+
+@pytest.mark.parametrize(
+    ("effects", "words"),
+    [([0.7, 0.7], "t: d rises (+0.20"), ([0.1, 0.1], "t: d falls (-0.40"), ([np.nan] * 2, "t: no span survives")],
+)
+def test_the_sentence_on_d_follows_the_run(effects, words):
+    assert words in effects_in_words(grid_of("effect", {"none": [[0.5, 0.5]], "t": [effects]})).markup
+
+
+def test_only_intervals_that_miss_zero_get_a_direction():
+    up, down, unclear = Interval(2, 1, 3), Interval(-2, -3, -1), Interval(2, 0, 4)
+    markup = signs_in_words(pd.DataFrame({"a": [up, unclear], "b": [down, unclear]}, ["x", "y"]), "F1").markup
+    assert "<li>Under x, F1 rises on a, and falls on b.</li><li>Every other interval includes 0.</li></ul>" in markup
+    assert "<ul><li>Every interval includes 0.</li></ul>" in signs_in_words(pd.DataFrame({"a": [unclear]}), "F1").markup
+    assert "includes 0" not in signs_in_words(pd.DataFrame({"a": [up]}), "F1").markup
+
+
+def test_a_set_is_doubted_only_past_halfway_to_the_ceiling():
+    values = {"none": [[2, 2]], "over": [[7.1, 7.1]], "under": [[6.9, 6.9]], "unclear": [[4, 12]]}
+    assert "<ul><li>t, under over.</li></ul>" in doubted_in_words(grid_of("entropy", values, ceiling=12)).markup
+    del values["over"]
+    assert "no set" in doubted_in_words(grid_of("entropy", values, ceiling=12)).markup
+
+
+def test_unequal_sizes_name_their_columns():
+    parts = (grid_of("f1", {"none": [[0] * n]}, test=test).rows for test, n in (("a", 3), ("b", 2), ("c", 3)))
+    assert "n = 3 (a; c) and 2 (b)." in Grid("m", pd.concat(parts), "").summary("f1", "F1").markup
+
+
+def test_names_are_listed_as_in_a_sentence():
+    assert [listing(list(names)) for names in ("", "a", "ab", "abc")] == ["", "a", "a and b", "a, b and c"]
 
 
 @pytest.mark.parametrize(("first_position", "ceiling"), [(0.0, 2 * math.log(384)), (0.6, 8.0)])

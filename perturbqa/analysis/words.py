@@ -1,0 +1,35 @@
+"""Sentences that read a grid of results for the reader. Their verbs follow from the intervals."""
+
+import pandas as pd
+
+from perturbqa.analysis.grid import Grid, movement
+from perturbqa.analysis.html import Html, bullets, listing
+from perturbqa.intervals import difference_interval
+
+
+def signs_in_words(differences: pd.DataFrame, what: str) -> Html:
+    """Which differences from `none` have an interval that misses 0."""
+    words = []
+    for condition, row in differences.iterrows():
+        moved = {verb: [str(test) for test in row.index if movement(row[test]) == verb] for verb in ("rises", "falls")}
+        if parts := [f"{verb} on {listing(tests)}" for verb, tests in moved.items() if tests]:
+            words.append(f"Under {condition}, {what} {', and '.join(parts)}.")
+    if any(change.low <= 0 <= change.high for change in differences.to_numpy().flat):
+        words.append(f"{'Every other' if words else 'Every'} interval includes 0.")
+    return bullets(words, "In words, with no correction for the number of comparisons:")
+
+
+def doubted_in_words(grid: Grid) -> Html:
+    """The untouched test sets on which a condition is nearer to the ceiling of entropy than to `none`."""
+
+    def is_doubted(condition: str, test: str) -> bool:
+        treated, control = grid.against_none("entropy", condition, test)
+        halfway = (control + grid.values("ceiling", condition, test, ["none"])) / 2
+        return difference_interval(treated, halfway).low > 0
+
+    if not grid.treated:
+        return Html("")
+    doubted = {test: [name for name in grid.treated if is_doubted(name, test)] for test in grid.tests}
+    words = [f"{test}, under {listing(names)}." for test, names in doubted.items() if names]
+    lead = "Entropy is over halfway from that of none to the ceiling, with its whole interval, on:"
+    return bullets(words or ["no set, under any condition."], lead)
