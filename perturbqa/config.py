@@ -23,6 +23,9 @@ TRAINING_PRESETS = ("demo", "cpu", "colab", "paper")
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
 RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers", "train_size")
 
+# The winners of our published search. The paper does not list its own.
+DEFAULT_LAMBDAS = {"del_func": 5.0, "del_que": 0.1, "shuf_word": 5.0, "shuf_sent": 0.1}
+
 
 def _setting(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default=default, description=description, **bounds)
@@ -48,8 +51,9 @@ class Config(BaseModel):
     seeds: Annotated[tuple[Natural, ...], Listed] = _setting((0, 1, 2), "One run per seed.", min_length=1)
     lambdas: dict[str, Annotated[float, Number, Field(ge=0)]] = _setting(
         {},
-        "The weight of each entropy term, or one number for all. It overrides the search and the default, which "
-        "is 1, and 0.1 for `shuf_sent`.",
+        "The weight of each entropy term, or one number for all. It overrides the search and the defaults: "
+        + "".join(f"{weight:g} for `{name}`, " for name, weight in DEFAULT_LAMBDAS.items())
+        + "and 1 for any other.",
     )
 
     search: Names = _setting((), "Perturbations whose lambda is searched for, on the first seed.")
@@ -146,8 +150,8 @@ class Config(BaseModel):
         return {name: getattr(self, name) for name in names}
 
     def stated_lambda(self, perturbation: str) -> float:
-        """The lambda of a perturbation that is not searched for. The defaults are ours; the paper lists none."""
-        return self.lambdas.get(perturbation, 0.1 if perturbation == "shuf_sent" else 1.0)
+        """The lambda of a perturbation that is not searched for."""
+        return self.lambdas.get(perturbation, DEFAULT_LAMBDAS.get(perturbation, 1.0))
 
 
 def load_config(preset: str = "demo", file: str | Path | None = None, **overrides: Any) -> Config:

@@ -26,8 +26,7 @@ def describe(study: Study, jobs: Sequence[Job]) -> Html:
     if trainings := _trainings(study, jobs):
         parts.append(paragraph(_training(study, trainings), "Training:"))
     if tested := _tested(study, jobs):
-        by_file = ([data for data in tested if data.name == name] for name in dict.fromkeys(d.name for d in tested))
-        parts.append(paragraph("; ".join(_count(*uses) for uses in by_file) + ".", "Questions tested:"))
+        parts.append(paragraph(_questions(tested), "Questions tested:"))
     return box(parts)
 
 
@@ -111,6 +110,13 @@ def _training(study: Study, records: Sequence[TrainingRecord]) -> str:
         f"{len(first.curves['loss']):,} steps of {config.batch_size} examples, on {_count(first.data)}{layers}; "
         f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}; {' and '.join(precisions)}."
     )
+
+
+def _questions(tested: Sequence[DataUsed]) -> str:
+    by_file = [[data for data in tested if data.name == name] for name in dict.fromkeys(d.name for d in tested)]
+    differ = any(len({use.used for use in uses}) > 1 for uses in by_file)
+    which = " Where there are several sizes, each table gives its own as n." if differ else ""
+    return "; ".join(_count(*uses) for uses in by_file) + f".{which}"
 
 
 def _count(data: DataUsed, *other_uses: DataUsed) -> str:

@@ -8,8 +8,10 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 from perturbqa.analysis.headline import HEIGHT, draw_headline, findings_in_words
+from perturbqa.analysis.html import listing
 from perturbqa.analysis.kept_answer import readings_in_words, reference_grids
 from perturbqa.analysis.plots import WIDTH, use_book_style
+from perturbqa.analysis.spacing import learnt_in_words, spacing_grids
 from perturbqa.config import PUBLISHED, sources_folder
 from perturbqa.files import write_bytes
 from perturbqa.study.study import Study
@@ -24,9 +26,16 @@ def with_findings(readme: str, study: Study) -> str:
     words = _listed(lead, sentences)
     grids = reference_grids(study)
     if readings := readings_in_words(study, grids):
-        models, asked = " and ".join(grid.model for grid in grids), grids[0].rows["id"].nunique()
+        models, asked = listing([grid.model for grid in grids]), grids[0].rows["id"].nunique()
         lead = f"The paper says that shuffling words keeps the answer whole. {models}, as they are, on {asked:,}"
         words += "\n\n" + _listed(f"{lead} shuffled dev questions:", readings)
+    for grid in spacing_grids(study)[:1]:
+        lead = (
+            f"The paper's RoBERTa learns to detect shuffled sentences. We trained {grid.model} against them, with the "
+            "text's own spaces (natural), and with a cue that we planted, spaces around punctuation (tokenized):"
+        )
+        runs = [" ".join([f"{name.capitalize()}.", *learnt_in_words(grid, name)]) for name in grid.treated]
+        words += "\n\n" + _listed(lead, runs)
     figure = f"![Change in F1 on each test set, in our run and in the paper]({FIGURE})"
     return _BLOCK.sub(lambda _: f"{label}{figure}\n\n{words}\n", readme)
 

@@ -13,7 +13,7 @@ from perturbqa.analysis.html import with_interval
 from perturbqa.analysis.kept_answer import reference_grids, reference_table
 from perturbqa.analysis.readme import FIGURE, with_findings
 from perturbqa.auditing.audit import reference_audit
-from perturbqa.config import published_folder
+from perturbqa.config import DEFAULT_LAMBDAS, published_folder
 from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
 
@@ -36,7 +36,8 @@ def test_every_record_is_there_and_used(tmp_path):
 
 def test_the_readme_has_the_findings_of_these_records():
     readme = (ROOT / "README.md").read_text("utf-8")
-    assert "On other domains, F1" in readme and "Answers free: F1" in readme and (ROOT / FIGURE).is_file()
+    assert "On other domains, F1" in readme and "Answers free: F1" in readme and "Spaces alone" in readme
+    assert (ROOT / FIGURE).is_file()
     assert with_findings(readme, Study("published")) == readme, "run `make readme`"
 
 
@@ -44,6 +45,12 @@ def test_the_audit_and_the_chapter_give_one_interval_for_one_score():
     study = Study("published")
     in_audit = with_interval(reference_audit(study).views["del_func"].interval("f1"), ".1f")
     assert in_audit in reference_table(reference_grids(study)).markup
+
+
+def test_the_default_lambdas_are_the_winners_of_the_search():
+    study = Study("published")
+    assert set(study.config.search) == set(DEFAULT_LAMBDAS) and not study.config.lambdas
+    assert study.lambdas(study.run("all")) == DEFAULT_LAMBDAS
 
 
 def test_the_records_stay_small():
