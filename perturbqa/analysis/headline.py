@@ -1,24 +1,32 @@
 """The figure that answers the paper's question, and the sentences that say what it shows."""
 
+from typing import Literal
+
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
 from perturbqa.analysis.claims import CLAIMS, HOLDS, Claim, Finding, mean_gain, sets_from_elsewhere
-from perturbqa.analysis.evidence import Evidence, NotTested, PaperEvidence, evidence_of
+from perturbqa.analysis.evidence import Evidence, Kind, NotTested, PaperEvidence, evidence_of
 from perturbqa.analysis.grid import model_names, movement
 from perturbqa.analysis.html import Html, bullets, paragraph, with_interval
 from perturbqa.analysis.origin import is_evidence, is_short_continuation, scope
 from perturbqa.analysis.paper import MODELS
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
-from perturbqa.intervals import interval_of
+from perturbqa.analysis.words import disagreement_in_words
+from perturbqa.intervals import Interval, interval_of
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.study import Study
 
 HEIGHT = 3.6
 _AXIS = "F1 under ‘all’ minus F1 under ‘none’"
 _MEANS = {"ood": "MEAN, other domains", "adversarial": "MEAN, adversarial"}
+_PLACES: dict[Literal["clean", "ood", "adversarial"], str] = {
+    "clean": "clean questions",
+    "ood": "other domains",
+    "adversarial": "adversarial sets",
+}
 
 
 def show_headline(study: Study) -> Html:
@@ -52,14 +60,16 @@ def findings_in_words(study: Study) -> list[str]:
         learnt = [finding.label for finding in covered if finding.verdict == HOLDS]
         names = f" ({', '.join(learnt)})" if learnt else ""
         sentences.append(f"It is shown to have learnt {len(learnt)} of the {len(covered)} perturbations{names}.")
-    for name, where in (("clean", "clean questions"), ("ood", "other domains"), ("adversarial", "adversarial sets")):
+    for name, where in _PLACES.items():
         for finding in _findings(CLAIMS[name], evidence):
             change = with_interval(finding.interval, "+.1f")
             sentences.append(f"On {where}, F1 {movement(finding.interval)}: {change}.")
+        if name != "clean" and (apart := disagreement_in_words(_gains_by_set(evidence, name))):
+            sentences.append(apart)
     if is_short_continuation(study, model):
         sentences.append(
             "So short a run, from a checkpoint that had already converged, is weak evidence that something does not "
-            "improve: a gain might need more training."
+            "improve: a gain might need more training, and a loss might pass with it."
         )
     return sentences
 
@@ -69,6 +79,12 @@ def _findings(claim: Claim, evidence: Evidence) -> list[Finding]:
         return claim.findings(evidence)
     except NotTested:
         return []
+
+
+def _gains_by_set(evidence: Evidence, kind: Kind) -> dict[str, Interval]:
+    if not _findings(CLAIMS[kind], evidence):
+        return {}
+    return {test: interval_of(evidence.gain("all", kind, test)) for test in evidence.tests(kind)}
 
 
 def _gains(evidence: Evidence) -> pd.Series:

@@ -49,6 +49,7 @@ def describe_run(study: Study, run: Run) -> Html:
     facts = {
         "lambdas": _listed(record.settings["lambdas"]),
         "learning rate": f"{record.settings['learning_rate']:g}, falling to 0",
+        "cross-entropy": course_in_words(pd.Series(record.curves["cross_entropy"], dtype=float)),
         "tokens read": f"{counts['tokens']:,}",
         "examples that a perturbation could not change": _listed(left_out),
         "answers that fitted no window": f"{counts['answers_in_no_window']:,}",
@@ -56,6 +57,16 @@ def describe_run(study: Study, run: Run) -> Html:
         "commit": short_commit(made),
     }
     return paragraph(str(run), "This run:") + bullets(f"{name}: {value}" for name, value in facts.items())
+
+
+def course_in_words(curve: pd.Series) -> str:
+    """A step with nothing to measure has no value."""
+    if curve.isna().all():
+        return "never measured"
+    known = curve.dropna()
+    last = known.tail(-(-len(known) // 10))
+    peak = f"at most {known.max():.1f} (step {int(known.idxmax()) + 1})"
+    return f"{known.iloc[0]:.1f} at the start, {peak}, and {last.mean():.1f} over the last tenth of the run"
 
 
 def before_and_after(study: Study, run: Run) -> Html:

@@ -69,7 +69,7 @@ def show_headline_differences(study: Study, tests: Sequence[Test], what: str) ->
     for grid in headline_grids(study, tests):
         plt.show()  # earlier figures belong to the smaller sets
         display(grid.summary("f1", f"{what}, on the larger test sets"))
-        show_differences(grid, "f1", what)
+        show_differences(grid, "f1", f"on the larger sets, {what}")
 
 
 def show_intervals(grid: Grid, intervals: pd.DataFrame, what: str, spec: str) -> None:

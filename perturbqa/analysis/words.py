@@ -1,10 +1,12 @@
 """Sentences that read a grid of results for the reader. Their verbs follow from the intervals."""
 
+from collections.abc import Mapping
+
 import pandas as pd
 
 from perturbqa.analysis.grid import Grid, movement
-from perturbqa.analysis.html import Html, bullets, listing
-from perturbqa.intervals import difference_interval
+from perturbqa.analysis.html import Html, bullets, listing, with_interval
+from perturbqa.intervals import Interval, difference_interval
 
 
 def signs_in_words(differences: pd.DataFrame, what: str) -> Html:
@@ -17,6 +19,17 @@ def signs_in_words(differences: pd.DataFrame, what: str) -> Html:
     if any(change.low <= 0 <= change.high for change in differences.to_numpy().flat):
         words.append(f"{'Every other' if words else 'Every'} interval includes 0.")
     return bullets(words, "In words, with no correction for the number of comparisons:")
+
+
+def disagreement_in_words(gains: Mapping[str, Interval]) -> str:
+    """What the mean over several test sets hides. Nothing, if F1 moves the same way on all of them."""
+    if len({movement(gain) for gain in gains.values()}) < 2:
+        return ""
+    parts = []
+    for verb in ("rises", "falls"):
+        moved = [f"{test} ({with_interval(gain, '+.1f')})" for test, gain in gains.items() if movement(gain) == verb]
+        parts += [f"{verb} on {listing(moved)}"] if moved else []
+    return f"That is a mean. Set by set, with no correction for their number, F1 {', and '.join(parts)}."
 
 
 def doubted_in_words(grid: Grid) -> Html:

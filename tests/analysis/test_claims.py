@@ -11,10 +11,13 @@ from perturbqa.analysis.evidence import PaperEvidence, RunEvidence, learnt_share
 from perturbqa.analysis.grid import Grid, grids, headline_grids
 from perturbqa.analysis.headline import findings_in_words
 from perturbqa.analysis.kept_answer import against_range
+from perturbqa.analysis.one_run import course_in_words
+from perturbqa.analysis.origin import describe
 from perturbqa.analysis.selective import show_detection
 from perturbqa.analysis.verdicts import claims_tables, verdicts
+from perturbqa.analysis.words import disagreement_in_words
 from perturbqa.intervals import Interval, interval_of, resampled_means
-from perturbqa.study.jobs import dev_tests, ood_tests
+from perturbqa.study.jobs import dev_tests, grid_jobs, ood_tests
 
 BERT, ROBERTA = PaperEvidence("bert-base"), PaperEvidence("roberta-base")
 
@@ -124,6 +127,20 @@ def test_words_follow_the_intervals():
     )
 
 
+def test_a_mean_does_not_hide_a_set_that_moves_the_other_way():
+    up, down, flat = Interval(2, 1, 3), Interval(-9, -12, -6), Interval(1, -1, 3)
+    assert disagreement_in_words({"A": down, "B": up, "C": flat}).endswith(
+        "F1 rises on B (+2.0 [+1.0,\xa0+3.0]), and falls on A (-9.0 [-12.0,\xa0-6.0])."
+    )
+    assert disagreement_in_words({"A": down, "C": flat}).endswith("number, F1 falls on A (-9.0 [-12.0,\xa0-6.0]).")
+    assert [disagreement_in_words(gains) for gains in ({}, {"A": down, "B": down}, {"C": flat})] == [""] * 3
+
+
+def test_the_course_of_a_curve_counts_steps_from_one_and_skips_gaps():
+    curve = pd.Series([None, 0.5, 9, *[4] * 8, 1, 2], dtype=float)
+    assert course_in_words(curve) == "0.5 at the start, at most 9.0 (step 3), and 1.5 over the last tenth of the run"
+
+
 def test_another_study_gets_no_finding_that_it_did_not_produce(tmp_path, tiny_settings, tiny_model):
     models = [tiny_model("roberta"), tiny_model("bert")]
     own = {"models": models, "conditions": "none,del_que,all", "seeds": "0,1", "search": [], "adversarial_data": []}
@@ -137,6 +154,8 @@ def test_another_study_gets_no_finding_that_it_did_not_produce(tmp_path, tiny_se
     assert "learnt 0 of the 4" in findings_in_words(study)[1] and len(findings_in_words(study)) == 4
     show_detection(grids(study, dev_tests(study.config)[:2])[1])  # raises unless it pairs one seed with one
     tests = ood_tests(study.config)
+    assert "3 or 6 of" in (box := describe(study, grid_jobs(study.config, tests)).markup) and "several sizes" in box
+    assert "several sizes" not in describe(study, grid_jobs(study.config, dev_tests(study.config))).markup
     (large,) = headline_grids(study, tests)
     assert (large.rows["id"].nunique(), [grid.rows["id"].nunique() for grid in grids(study, tests)]) == (6, [3, 3])
     gain = RunEvidence(study, str(models[0])).gain("all", "ood", "sample_ood")[0]
