@@ -72,5 +72,6 @@ def table(frame: pd.DataFrame, title: str, note: str = "", stacked: bool = False
         body = body.replace(" [", " <br>[")
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
     return Html(
-        f'<p class="title"><strong>{escape(title)}</strong></p><div style="overflow-x:auto">{body}</div>{footer}'
+        f'<p class="title"><strong>{escape(title)}</strong></p>'
+        f'<div class="scrolls" style="overflow-x:auto">{body}</div>{footer}'
     )

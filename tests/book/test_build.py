@@ -126,6 +126,18 @@ def test_on_a_phone_pages_fit_and_the_menu_opens(html, page):  # noqa: F811
     assert page.url.endswith("related_work.html")
 
 
+@pytest.mark.parametrize(("name", "width"), [("method", 360), ("method", 390), ("claims", 360)])
+def test_on_a_phone_no_equation_is_cut(html, page, name, width):  # noqa: F811
+    page.set_viewport_size({"width": width, "height": 800})
+    page.goto((html / "book" / f"{name}.html").as_uri())
+    page.wait_for_selector("div.math mjx-container")
+    for equation in page.locator("div.math").all():
+        room = equation.bounding_box()
+        signs = equation.locator("mjx-c").evaluate_all("all => all.map(e => e.getBoundingClientRect().toJSON())")
+        assert min(sign["left"] for sign in signs) >= room["x"] - 1
+        assert max(sign["right"] for sign in signs) <= room["x"] + room["width"] + 1
+
+
 @pytest.mark.parametrize("scheme", ["light", "dark"])
 def test_outputs_take_the_pages_text_colour(html, page, scheme):  # noqa: F811
     page.emulate_media(color_scheme=scheme)
