@@ -65,6 +65,11 @@ class RunEvidence:
         self._require("none", condition)
         return resampled_gain(self._pair(kind, condition), "f1", condition, test, draws)
 
+    def gains_by_seed(self, condition: str, kind: Kind, tests: Sequence[str]) -> Array:
+        """Each seed's F1 minus that of `none`, averaged over the tests."""
+        pairs = (self._pair(kind, condition).against_none("f1", condition, test) for test in tests)
+        return np.array([(treated - control).mean(axis=1) for treated, control in pairs]).mean(axis=0)
+
     def _fewest_seeds(self, *conditions: str) -> tuple[str]:
         """One condition that stands for them all, so that equal requests share their draws."""
         grid = self.grid("dev")

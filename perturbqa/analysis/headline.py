@@ -8,9 +8,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 
 from perturbqa.analysis.claims import CLAIMS, HOLDS, Claim, Finding, mean_gain, sets_from_elsewhere
-from perturbqa.analysis.evidence import Evidence, Kind, NotTested, PaperEvidence, evidence_of
+from perturbqa.analysis.evidence import Evidence, Kind, NotTested, PaperEvidence, RunEvidence, evidence_of
 from perturbqa.analysis.grid import model_names, movement
-from perturbqa.analysis.html import Html, bullets, paragraph, with_interval
+from perturbqa.analysis.html import Html, bullets, listing, paragraph, with_interval
 from perturbqa.analysis.origin import is_evidence, is_short_continuation, scope
 from perturbqa.analysis.paper import MODELS
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
@@ -19,10 +19,12 @@ from perturbqa.intervals import Interval, interval_of
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.study import Study
 
+Place = Literal["clean", "ood", "adversarial"]
+
 HEIGHT = 3.6
 _AXIS = "F1 under ‘all’ minus F1 under ‘none’"
 _MEANS = {"ood": "MEAN, other domains", "adversarial": "MEAN, adversarial"}
-_PLACES: dict[Literal["clean", "ood", "adversarial"], str] = {
+_PLACES: dict[Place, str] = {
     "clean": "clean questions",
     "ood": "other domains",
     "adversarial": "adversarial sets",
@@ -63,7 +65,7 @@ def findings_in_words(study: Study) -> list[str]:
     for name, where in _PLACES.items():
         for finding in _findings(CLAIMS[name], evidence):
             change = with_interval(finding.interval, "+.1f")
-            sentences.append(f"On {where}, F1 {movement(finding.interval)}: {change}.")
+            sentences.append(f"On {where}, F1 {movement(finding.interval)}: {change}.{_by_seed(evidence, name)}")
         if name != "clean" and (apart := disagreement_in_words(_gains_by_set(evidence, name))):
             sentences.append(apart)
     if is_short_continuation(study, model):
@@ -79,6 +81,15 @@ def _findings(claim: Claim, evidence: Evidence) -> list[Finding]:
         return claim.findings(evidence)
     except NotTested:
         return []
+
+
+def _by_seed(evidence: RunEvidence, place: Place) -> str:
+    """An interval does not show that its seeds point in opposite directions."""
+    if place == "clean":
+        gains = evidence.gains_by_seed("all", "dev", [CLEAN])
+    else:
+        gains = evidence.gains_by_seed("all", place, evidence.tests(place))
+    return f" Seed by seed, it is {listing([f'{gain:+z.1f}' for gain in gains])}." if len(gains) > 1 else ""
 
 
 def _gains_by_set(evidence: Evidence, kind: Kind) -> dict[str, Interval]:

@@ -11,6 +11,7 @@ from perturbqa.analysis.grid import Grid, headline_grids, model_names
 from perturbqa.analysis.html import Html, join, paragraph, table
 from perturbqa.analysis.paper import MODELS, PAPER_CEILING, paper_table, printed_table
 from perturbqa.analysis.plots import heat_map, interval_plot
+from perturbqa.analysis.words import signs_in_words
 from perturbqa.data.sources import title_of
 from perturbqa.study.jobs import Test, grid_runs, is_follow_up, is_searched
 from perturbqa.study.study import Study
@@ -62,6 +63,13 @@ def show_differences(grid: Grid, metric: str, what: str, spec: str = "+.1f", tes
         show_intervals(grid, grid.differences(metric, tests), f"{what} minus that of none", spec)
     else:
         display(paragraph("A comparison needs the condition none and at least one other."))
+
+
+def show_f1_differences(grid: Grid) -> None:
+    """With the rises and falls read out, since no verdict looks for a rise under a single perturbation."""
+    show_differences(grid, "f1", "F1")
+    if grid.treated:
+        display(signs_in_words(grid.differences("f1"), "F1"))
 
 
 def show_headline_differences(study: Study, tests: Sequence[Test], what: str) -> None:

@@ -29,7 +29,7 @@ def disagreement_in_words(gains: Mapping[str, Interval]) -> str:
     for verb in ("rises", "falls"):
         moved = [f"{test} ({with_interval(gain, '+.1f')})" for test, gain in gains.items() if movement(gain) == verb]
         parts += [f"{verb} on {listing(moved)}"] if moved else []
-    return f"That is a mean. Set by set, with no correction for their number, F1 {', and '.join(parts)}."
+    return f"Set by set, with no correction for their number, F1 {', and '.join(parts)}."
 
 
 def doubted_in_words(grid: Grid) -> Html:

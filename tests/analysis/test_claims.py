@@ -159,4 +159,7 @@ def test_another_study_gets_no_finding_that_it_did_not_produce(tmp_path, tiny_se
     (large,) = headline_grids(study, tests)
     assert (large.rows["id"].nunique(), [grid.rows["id"].nunique() for grid in grids(study, tests)]) == (6, [3, 3])
     gain = RunEvidence(study, str(models[0])).gain("all", "ood", "sample_ood")[0]
+    by_run = large.rows.groupby(["condition", "seed"])["f1"].mean()
+    first, second = by_run["all"] - by_run["none"]
+    assert findings_in_words(study)[3].endswith(f"Seed by seed, it is {first:+z.1f} and {second:+z.1f}.")
     assert gain == pytest.approx(large.differences("f1").loc["all", "sample_ood"].value)

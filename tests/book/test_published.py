@@ -9,12 +9,13 @@ import pytest
 from support import ROOT, cli
 
 from perturbqa import PerturbQAError, Study
+from perturbqa.analysis.headline import findings_in_words
 from perturbqa.analysis.html import with_interval
 from perturbqa.analysis.kept_answer import reference_grids, reference_table
 from perturbqa.analysis.readme import FIGURE, with_findings
 from perturbqa.auditing.audit import reference_audit
 from perturbqa.config import DEFAULT_LAMBDAS, published_folder
-from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs
+from perturbqa.study.jobs import adversarial_tests, all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
 
 
@@ -39,6 +40,15 @@ def test_the_readme_has_the_findings_of_these_records():
     assert "On other domains, F1" in readme and "Answers free: F1" in readme and "Spaces alone" in readme
     assert (ROOT / FIGURE).is_file()
     assert with_findings(readme, Study("published")) == readme, "run `make readme`"
+
+
+def test_each_seeds_gain_is_that_of_its_rows():
+    study = Study("published", conditions="none,all")
+    rows = study.results(grid_jobs(study.config, adversarial_tests(study.config))).query("counted")
+    f1 = 100 * rows.groupby(["condition", "seed", "data"])["f1"].mean().groupby(["condition", "seed"]).mean()
+    sentence = next(line for line in findings_in_words(study) if line.startswith("On adversarial sets"))
+    told = map(float, re.findall(r"[+-]\d+\.\d", sentence.partition("Seed by seed")[2]))
+    assert list(told) == pytest.approx(list(f1["all"] - f1["none"]), abs=0.05)
 
 
 def test_the_audit_and_the_chapter_give_one_interval_for_one_score():
