@@ -66,8 +66,8 @@ def findings_in_words(study: Study) -> list[str]:
         for finding in _findings(CLAIMS[name], evidence):
             change = with_interval(finding.interval, "+.1f")
             sentences.append(f"On {where}, F1 {movement(finding.interval)}: {change}.{_by_seed(evidence, name)}")
-        if name != "clean" and (apart := disagreement_in_words(_gains_by_set(evidence, name))):
-            sentences.append(apart)
+            if name != "clean" and (apart := disagreement_in_words(_gains_by_set(evidence, name))):
+                sentences.append(apart)
     if is_short_continuation(study, model):
         sentences.append(
             "So short a run, from a checkpoint that had already converged, is weak evidence that something does not "
@@ -93,8 +93,6 @@ def _by_seed(evidence: RunEvidence, place: Place) -> str:
 
 
 def _gains_by_set(evidence: Evidence, kind: Kind) -> dict[str, Interval]:
-    if not _findings(CLAIMS[kind], evidence):
-        return {}
     return {test: interval_of(evidence.gain("all", kind, test)) for test in evidence.tests(kind)}
 
 
