@@ -178,3 +178,4 @@ def test_the_notebook_takes_a_frame(tiny_model, file, cache_folder):
         audit_from(namespace, ["model", "file", "baseline"])
     markup = audit_from(namespace | {"file": pd.read_csv(file), "eval_size": 3}, ["model", "file", "baseline"]).markup
     assert "3 of 8" in markup and "The worst cases" in markup and (file.parent / "audit.html").is_file()
+    assert "same answer, %" in markup and "Same answer:" in markup

@@ -25,10 +25,11 @@ from perturbqa.study.search import ENTROPY_MARGIN
 PAGE = "audit.html"
 _SCORES, _HABITS = list(MEASURES)[:3], list(MEASURES)[3:]
 _NO_VALUE = "–"
-_LEGEND = (
-    f"Same answer: as on the clean input, among the questions that the perturbation changed. Sure: with a confidence "
-    f"of {CONFIDENT} or more. Abstains: prefers the first position, which means no answer, to its best span."
+_REPEATS = (
+    "Same answer: as on the clean input, among the questions that the perturbation changed. Sure: with a confidence "
+    f"of {CONFIDENT} or more."
 )
+_ABSTAINS = "Abstains: prefers the first position, which means no answer, to its best span."
 _VIEWS = {
     "del_func": "with function words deleted",
     "del_que": "with the question deleted",
@@ -40,7 +41,7 @@ _VIEWS = {
 def summary(audit: Audit) -> str:
     tables = [_values(audit, _SCORES), _values(audit, _HABITS)]
     parts = [f"{audit.model} on {title_of(audit.data.name)}, with 95% intervals\n{audit.facts[1]}"]
-    parts += [frame.to_string(index_names=False) for frame in tables] + [textwrap.fill(_LEGEND, 100)]
+    parts += [frame.to_string(index_names=False) for frame in tables] + [textwrap.fill(_legend(audit), 100)]
     if audit.baseline:
         parts.append(f"Minus {audit.baseline.model}:")
         parts += [_changes(audit, measures).to_string(index_names=False) for measures in (_SCORES, _HABITS)]
@@ -61,7 +62,7 @@ def report(audit: Audit) -> Html:
         box([bullets(warnings, "Note:")] if warnings else []),
         bullets(_in_words(audit)),
         table(_values(audit, _SCORES), "This audit: accuracy and doubt", scale),
-        table(_values(audit, _HABITS), "This audit: repeating and abstaining", _LEGEND),
+        table(_values(audit, _HABITS), "This audit: habits of answering", _legend(audit)),
     ]
     if audit.baseline:
         title, note = f"This model minus {audit.baseline.model}", "95% intervals, paired by question."
@@ -97,6 +98,11 @@ def _in_words(audit: Audit) -> list[str]:
             sentence += f", and the model is sure of the same answer on {np.count_nonzero(sure):,} of {len(sure):,}"
         sentences.append(sentence + ".")
     return sentences
+
+
+def _legend(audit: Audit) -> str:
+    has_repeats = any(len(view.values("repeats")) for view in audit.views.values())
+    return f"{_REPEATS} {_ABSTAINS}" if has_repeats else _ABSTAINS
 
 
 def _warnings(audit: Audit) -> list[str]:

@@ -14,6 +14,7 @@ from perturbqa.analysis.html import with_interval
 from perturbqa.analysis.kept_answer import reference_grids, reference_table
 from perturbqa.analysis.readme import FIGURE, with_findings
 from perturbqa.auditing.audit import reference_audit
+from perturbqa.auditing.report import report
 from perturbqa.config import DEFAULT_LAMBDAS, published_folder
 from perturbqa.study.jobs import adversarial_tests, all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
@@ -55,6 +56,12 @@ def test_the_audit_and_the_chapter_give_one_interval_for_one_score():
     study = Study("published")
     in_audit = with_interval(reference_audit(study).views["del_func"].interval("f1"), ".1f")
     assert in_audit in reference_table(reference_grids(study)).markup
+
+
+def test_the_audit_explains_only_the_columns_that_it_has():
+    markup = report(reference_audit(Study("published"))).markup.lower()
+    assert "abstains, %" in markup and "abstains:" in markup
+    assert "same answer" not in markup
 
 
 def test_the_default_lambdas_are_the_winners_of_the_search():
