@@ -1,6 +1,6 @@
 """The figure that answers the paper's question, and the sentences that say what it shows."""
 
-from typing import Literal
+from collections.abc import Sequence
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -15,19 +15,17 @@ from perturbqa.analysis.origin import is_evidence, is_short_continuation, scope
 from perturbqa.analysis.paper import MODELS
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
 from perturbqa.analysis.words import disagreement_in_words
-from perturbqa.intervals import Interval, interval_of
+from perturbqa.intervals import interval_of
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.study import Study
-
-Place = Literal["clean", "ood", "adversarial"]
 
 HEIGHT = 3.6
 _AXIS = "F1 under ‘all’ minus F1 under ‘none’"
 _MEANS = {"ood": "MEAN, other domains", "adversarial": "MEAN, adversarial"}
-_PLACES: dict[Place, str] = {
-    "clean": "clean questions",
-    "ood": "other domains",
-    "adversarial": "adversarial sets",
+_PLACES: dict[Kind, tuple[Claim, str]] = {
+    "dev": (CLAIMS["clean"], "clean questions"),
+    "ood": (CLAIMS["ood"], "other domains"),
+    "adversarial": (CLAIMS["adversarial"], "adversarial sets"),
 }
 
 
@@ -62,11 +60,12 @@ def findings_in_words(study: Study) -> list[str]:
         learnt = [finding.label for finding in covered if finding.verdict == HOLDS]
         names = f" ({', '.join(learnt)})" if learnt else ""
         sentences.append(f"It is shown to have learnt {len(learnt)} of the {len(covered)} perturbations{names}.")
-    for name, where in _PLACES.items():
-        for finding in _findings(CLAIMS[name], evidence):
-            change = with_interval(finding.interval, "+.1f")
-            sentences.append(f"On {where}, F1 {movement(finding.interval)}: {change}.{_by_seed(evidence, name)}")
-            if name != "clean" and (apart := disagreement_in_words(_gains_by_set(evidence, name))):
+    for kind, (claim, where) in _PLACES.items():
+        for finding in _findings(claim, evidence):
+            tests = [CLEAN] if kind == "dev" else evidence.tests(kind)
+            change = f"{movement(finding.interval)}: {with_interval(finding.interval, '+.1f')}"
+            sentences.append(f"On {where}, F1 {change}.{_by_seed(evidence, kind, tests)}")
+            if apart := disagreement_in_words({test: interval_of(evidence.gain("all", kind, test)) for test in tests}):
                 sentences.append(apart)
     if is_short_continuation(study, model):
         sentences.append(
@@ -83,17 +82,10 @@ def _findings(claim: Claim, evidence: Evidence) -> list[Finding]:
         return []
 
 
-def _by_seed(evidence: RunEvidence, place: Place) -> str:
+def _by_seed(evidence: RunEvidence, kind: Kind, tests: Sequence[str]) -> str:
     """An interval does not show that its seeds point in opposite directions."""
-    if place == "clean":
-        gains = evidence.gains_by_seed("all", "dev", [CLEAN])
-    else:
-        gains = evidence.gains_by_seed("all", place, evidence.tests(place))
+    gains = evidence.gains_by_seed("all", kind, tests)
     return f" Seed by seed, it is {listing([f'{gain:+z.1f}' for gain in gains])}." if len(gains) > 1 else ""
-
-
-def _gains_by_set(evidence: Evidence, kind: Kind) -> dict[str, Interval]:
-    return {test: interval_of(evidence.gain("all", kind, test)) for test in evidence.tests(kind)}
 
 
 def _gains(evidence: Evidence) -> pd.Series:

@@ -17,6 +17,7 @@ from perturbqa.study.jobs import Test, grid_runs, is_follow_up, is_searched
 from perturbqa.study.study import Study
 
 _ABSTAINS = 0.05  # the mean probability of the first position above which entropy is misleading
+_NO_COMPARISON = "A comparison needs the condition none and at least one other."
 
 
 def papers_tables(number: int) -> Html:
@@ -62,14 +63,17 @@ def show_differences(grid: Grid, metric: str, what: str, spec: str = "+.1f", tes
     if grid.treated:
         show_intervals(grid, grid.differences(metric, tests), f"{what} minus that of none", spec)
     else:
-        display(paragraph("A comparison needs the condition none and at least one other."))
+        display(paragraph(_NO_COMPARISON))
 
 
 def show_f1_differences(grid: Grid) -> None:
     """With the rises and falls read out, since no verdict looks for a rise under a single perturbation."""
-    show_differences(grid, "f1", "F1")
-    if grid.treated:
-        display(signs_in_words(grid.differences("f1"), "F1"))
+    if not grid.treated:
+        display(paragraph(_NO_COMPARISON))
+        return
+    differences = grid.differences("f1")
+    show_intervals(grid, differences, "F1 minus that of none", "+.1f")
+    display(signs_in_words(differences, "F1"))
 
 
 def show_headline_differences(study: Study, tests: Sequence[Test], what: str) -> None:

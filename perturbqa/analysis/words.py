@@ -13,9 +13,8 @@ def signs_in_words(differences: pd.DataFrame, what: str) -> Html:
     """Which differences from `none` have an interval that misses 0."""
     words = []
     for condition, row in differences.iterrows():
-        moved = {verb: [str(test) for test in row.index if movement(row[test]) == verb] for verb in ("rises", "falls")}
-        if parts := [f"{verb} on {listing(tests)}" for verb, tests in moved.items() if tests]:
-            words.append(f"Under {condition}, {what} {', and '.join(parts)}.")
+        if moves := _moves({str(test): change for test, change in row.items()}):
+            words.append(f"Under {condition}, {what} {moves}.")
     if any(change.low <= 0 <= change.high for change in differences.to_numpy().flat):
         words.append(f"{'Every other' if words else 'Every'} interval includes 0.")
     return bullets(words, "In words, with no correction for the number of comparisons:")
@@ -25,11 +24,14 @@ def disagreement_in_words(gains: Mapping[str, Interval]) -> str:
     """What the mean over several test sets hides. Nothing, if F1 moves the same way on all of them."""
     if len({movement(gain) for gain in gains.values()}) < 2:
         return ""
-    parts = []
-    for verb in ("rises", "falls"):
-        moved = [f"{test} ({with_interval(gain, '+.1f')})" for test, gain in gains.items() if movement(gain) == verb]
-        parts += [f"{verb} on {listing(moved)}"] if moved else []
-    return f"Set by set, with no correction for their number, F1 {', and '.join(parts)}."
+    named = {f"{test} ({with_interval(gain, '+.1f')})": gain for test, gain in gains.items()}
+    return f"Set by set, with no correction for their number, F1 {_moves(named)}."
+
+
+def _moves(changes: Mapping[str, Interval]) -> str:
+    """For example, "rises on a, and falls on b and c"."""
+    moved = {verb: [test for test in changes if movement(changes[test]) == verb] for verb in ("rises", "falls")}
+    return ", and ".join(f"{verb} on {listing(tests)}" for verb, tests in moved.items() if tests)
 
 
 def doubted_in_words(grid: Grid) -> Html:
