@@ -1,5 +1,6 @@
 """One training run: its curves, its counts, and its distributions over a passage."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from html import escape
@@ -7,7 +8,7 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, bullets, join, paragraph
+from perturbqa.analysis.html import Html, bullets, paragraph
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.analysis.provenance import short_commit
 from perturbqa.study.jobs import UNTRAINED, Run
@@ -70,22 +71,30 @@ def course_in_words(curve: pd.Series) -> str:
 
 
 def before_and_after(study: Study, run: Run) -> Html:
-    """The first recorded question in each view, before the run and after it, each token shaded by its probability.
+    """The recorded questions in each view, before the run and after it, each token shaded by its probability.
 
     Before is the checkpoint as it is, if it is among the `reference_models`, and else the run of `none`.
+    The question on which it abstains least comes first, since an abstention shades nothing. The rest are folded.
     """
     is_reference = run.model in study.config.reference_models
     before = replace(run, condition=UNTRAINED if is_reference else "none")
     names = ["before training" if is_reference else "trained with no entropy term", f"trained against {run.condition}"]
     sides = [(name, study.distributions(side)) for name, side in zip(names, (before, run), strict=True)]
     sides = sides[:1] if before == run else sides
-    parts = []
+    pictures: defaultdict[str, str] = defaultdict(str)
+    answered: defaultdict[str, float] = defaultdict(float)
     for index, shown in enumerate(sides[0][1]):
-        if shown.id == sides[0][1][0].id:
-            pair = "".join(f"<div>{_picture(name, own[index]).markup}</div>" for name, own in sides)
-            parts.append(paragraph(shown.question or "(no question)", f"{shown.view}:"))
-            parts.append(Html(f'<div class="pair">{pair}</div>'))
-    return join(parts)
+        pair = "".join(f"<div>{_picture(name, own[index]).markup}</div>" for name, own in sides)
+        heading = paragraph(shown.question or "(no question)", f"{shown.view}:")
+        pictures[shown.id] += f'{heading.markup}<div class="pair">{pair}</div>'
+        answered[shown.id] += _on_context(shown)
+    first, *others = (pictures[name] for name in sorted(answered, key=lambda name: -answered[name]))
+    summary = '<summary class="title"><strong>Another question</strong></summary>'
+    return Html(first + "".join(f"<details>{summary}{other}</details>" for other in others))
+
+
+def _on_context(distribution: Distribution) -> float:
+    return (sum(distribution.start) + sum(distribution.end)) / 2
 
 
 def _picture(name: str, distribution: Distribution) -> Html:
@@ -95,10 +104,8 @@ def _picture(name: str, distribution: Distribution) -> Html:
         shade = f"linear-gradient(rgba({_START},{0.7 * start**0.5:.2f}) 50%,rgba({_END},{0.9 * end**0.5:.2f}) 50%)"
         tip = f"start {start:.3f}, end {end:.3f}"
         chips.append(f'<span title="{tip}" style="background:{shade};padding:2px">{escape(token)}</span>')
-    in_context = (sum(distribution.start) + sum(distribution.end)) / 2
-    facts = escape(
-        f"{name}: entropy {distribution.entropy:.1f}, with {in_context:.0%} of the probability on the context"
-    )
+    share = _on_context(distribution)
+    facts = escape(f"{name}: entropy {distribution.entropy:.1f}, with {share:.0%} of the probability on the context")
     return Html(f'<p class="note"><small>{facts}</small></p><p style="line-height:1.8">{" ".join(chips)}</p>')
 
 
