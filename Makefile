@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test test-gpu lint book study readme install
+.PHONY: demo test test-gpu lint book readme install
 
 demo: $(READY)  ## Train the demo's models and render its book
 	$(BIN)/perturbqa reproduce --preset demo
@@ -21,10 +21,6 @@ lint: $(READY)
 
 book: $(READY)  ## Render the published book from the committed records
 	$(BIN)/jupyter-book build . --all -W --keep-going
-
-# One thread, so that a run gives the same weights whatever the number of cores.
-study: $(READY)  ## Go on with the cpu study; start one for each core
-	OMP_NUM_THREADS=1 $(BIN)/perturbqa reproduce --preset cpu --out study
 
 readme: $(READY)  ## Rewrite the README's figure and findings from the published records
 	$(BIN)/python -m perturbqa.analysis.readme

@@ -2,7 +2,7 @@ title: Penalizing confident predictions
 author: the perturbqa authors
 copyright: "2026"
 only_build_toc_files: true
-exclude_patterns: [.venv, out, study, dist, _build, .*]
+exclude_patterns: [.venv, out, dist, _build, .*]
 bibtex_bibfiles: [book/references.bib]
 
 execute:

@@ -95,17 +95,21 @@ def _sometimes_degrades(evidence: Evidence) -> list[Finding]:
     return [min(findings, key=lambda finding: (finding.verdict == FAILS, finding.interval.high))]
 
 
+def family(model: str) -> str | None:
+    """Which of the paper's two encoders a model is related to, going by its name."""
+    name = Path(model).name.lower()
+    return "RoBERTa" if "roberta" in name else "BERT" if "bert" in name else None
+
+
 def _depends_on_the_encoder(evidence: Evidence) -> list[Finding]:
-    name = Path(evidence.model).name.lower()
-    if "bert" not in name:
+    if not (kind := family(evidence.model)):
         raise NotTested("needs a model that is named as a BERT or a RoBERTa")
-    can = "roberta" in name
     share = interval_of(learnt_share(evidence.mean, "shuf_sent", "shuf_sent"))
-    finding = judge(share, operator.gt if can else operator.le, LEARNT)
-    if name in _PAPERS_MODELS or finding.verdict == OPEN:
+    finding = judge(share, operator.gt if kind == "RoBERTa" else operator.le, LEARNT)
+    if Path(evidence.model).name.lower() in _PAPERS_MODELS or finding.verdict == OPEN:
         return [finding]
     side = "for" if finding.verdict == HOLDS else "against"
-    return [replace(finding, verdict=f"suggestive, {side}: a stand-in for {'RoBERTa' if can else 'BERT'}")]
+    return [replace(finding, verdict=f"suggestive, {side}: a stand-in for {kind}")]
 
 
 def sets_from_elsewhere(evidence: Evidence, kinds: Sequence[Kind] = ("ood", "adversarial")) -> list[tuple[Kind, str]]:

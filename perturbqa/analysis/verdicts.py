@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from html import escape
 
-from perturbqa.analysis.claims import CLAIMS, FAILS, HOLDS, Claim, Finding
+from perturbqa.analysis.claims import CLAIMS, FAILS, HOLDS, Claim, Finding, family
 from perturbqa.analysis.evidence import NotTested, PaperEvidence, RunEvidence, evidence_of
 from perturbqa.analysis.grid import model_names
 from perturbqa.analysis.html import Html, join, with_interval
@@ -34,6 +34,8 @@ def caveat(study: Study, model: str, claim: Claim, findings: Sequence[Finding]) 
         return "on the sample; not evidence"
     if claim.denies_change and findings[0].verdict == HOLDS and is_short_continuation(study, model):
         return "weak evidence: the run is short"
+    if claim is CLAIMS["encoder"] and (missing := {"BERT", "RoBERTa"} - set(map(family, study.config.models))):
+        return f"half of the claim: no {missing.pop()} was trained"
     return ""
 
 

@@ -1,10 +1,10 @@
-# The study that the book publishes: real data, subsampled, continuing from small QA checkpoints.
+# The study that the book publishes: real data, subsampled, continuing from a small QA checkpoint.
 reference_models:
   - deepset/roberta-base-squad2
   - distilbert/distilbert-base-cased-distilled-squad
   - deepset/tinyroberta-squad2
-models: [deepset/tinyroberta-squad2, distilbert/distilbert-base-cased-distilled-squad]
-follow_up: [none, shuf_sent, all]
+models: [deepset/tinyroberta-squad2]
+follow_up: [none, shuf_sent, all]  # for a second model, should you add one
 seeds: [0, 1, 2]
 search: [del_func, del_que, shuf_word, shuf_sent]
 search_size: 200

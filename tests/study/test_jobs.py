@@ -1,12 +1,13 @@
-"""The design of the `cpu` study, which was fixed before its runs."""
+"""The design of the `cpu` study, with the second model that the guide says how to add."""
 
 from collections import Counter
 
 from perturbqa import Study, load_config
 from perturbqa.study.jobs import all_jobs, full_job, grid_runs, reference_jobs, searches, spacing_jobs
 
-CPU = load_config("cpu")
-MAIN, FOLLOW_UP = CPU.models
+(MAIN,) = load_config("cpu").models
+FOLLOW_UP = "distilbert/distilbert-base-cased-distilled-squad"
+CPU = load_config("cpu", models=[MAIN, FOLLOW_UP])
 
 
 def test_untrained_checkpoints_come_first_and_the_follow_up_last():
@@ -39,7 +40,7 @@ def test_the_follow_up_repeats_three_conditions_and_tries_the_grid_on_one():
 def test_the_follow_up_takes_the_first_models_lambda_whatever_its_own_search_says(tmp_path, monkeypatch):
     import pandas as pd
 
-    study = Study("cpu", out=tmp_path)
+    study = Study("cpu", out=tmp_path, models=CPU.models)
     winners = {MAIN: 5.0, FOLLOW_UP: 0.01}
     monkeypatch.setattr(study, "search", lambda model, _: pd.DataFrame({"chosen": [True]}, [winners[model]]))
     assert study.lambdas(study.run("shuf_sent", model=FOLLOW_UP)) == {"shuf_sent": 5.0}
