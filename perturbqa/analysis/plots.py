@@ -49,6 +49,7 @@ def draw_intervals(axes: Axes, intervals: pd.DataFrame, reference: float | None 
         axes.plot(value, rows, "osD^v"[index % 5], color=colour, label=name, markersize=4)
     if reference is not None:
         axes.axvline(reference, color="black", linewidth=0.8)
+    axes.locator_params(axis="x", nbins=6, steps=[1, 2, 5, 10])  # with more, signed labels run together
     axes.set_yticks(range(len(intervals)), intervals.index)
     axes.set_ylim(len(intervals) - 0.5, -0.5)
     axes.grid(axis="y", visible=False)
