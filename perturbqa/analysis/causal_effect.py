@@ -4,8 +4,8 @@ import numpy as np
 import seaborn as sns
 
 from perturbqa.analysis.grid import Grid, movement
-from perturbqa.analysis.html import Html, bullets, with_interval
 from perturbqa.analysis.plots import new_axes
+from perturbqa.display.html import Html, bullets, with_interval
 from perturbqa.intervals import mean_interval
 from perturbqa.perturbations.view import CLEAN
 

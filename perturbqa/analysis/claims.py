@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from perturbqa.analysis.evidence import Evidence, Kind, Mean, NotTested, learnt_share
-from perturbqa.analysis.paper import paper_table
 from perturbqa.intervals import Array, Interval, interval_of
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.results.paper import paper_table
 
 HOLDS, FAILS, OPEN = "holds", "does not hold", "inconclusive"
 LEARNT = 50  # percent

@@ -10,11 +10,11 @@ from typing import Literal, Protocol
 import numpy as np
 
 from perturbqa.analysis.grid import Grid, grids_of
-from perturbqa.analysis.paper import PAPER_CEILING, paper_table
 from perturbqa.data.sources import title_of
 from perturbqa.intervals import DRAWS, Array, resampled_means
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.results.paper import PAPER_CEILING, paper_table
 from perturbqa.study.jobs import UNTRAINED, Job, adversarial_tests, dev_tests, grid_jobs, ood_tests
 from perturbqa.study.study import Study
 

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from perturbqa.analysis.html import Html, join, marked, paragraph, table
 from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
 from perturbqa.data.readers import read
 from perturbqa.data.reading import nearest_match
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, join, marked, paragraph, table
 from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.text import is_mark, tokens
 from perturbqa.perturbations.view import CLEAN

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, listing, table, with_interval
 from perturbqa.analysis.origin import data_note
 from perturbqa.config import Config
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, listing, table, with_interval
 from perturbqa.files import digest
 from perturbqa.intervals import Array, Interval, difference_interval
 from perturbqa.perturbations.view import CLEAN, View

@@ -10,13 +10,13 @@ from matplotlib.axes import Axes
 from perturbqa.analysis.claims import CLAIMS, HOLDS, Claim, Finding, mean_gain, sets_from_elsewhere
 from perturbqa.analysis.evidence import Evidence, Kind, NotTested, PaperEvidence, RunEvidence, evidence_of
 from perturbqa.analysis.grid import model_names, movement
-from perturbqa.analysis.html import Html, bullets, listing, paragraph, with_interval
 from perturbqa.analysis.origin import is_evidence, is_short_continuation, scope
-from perturbqa.analysis.paper import MODELS
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
 from perturbqa.analysis.words import disagreement_in_words
+from perturbqa.display.html import Html, bullets, listing, paragraph, with_interval
 from perturbqa.intervals import interval_of
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.results.paper import MODELS
 from perturbqa.study.study import Study
 
 HEIGHT = 3.6

@@ -5,10 +5,10 @@ import pandas as pd
 from IPython.display import display
 
 from perturbqa.analysis.grid import Grid, grids_of
-from perturbqa.analysis.html import Html, bullets, paragraph, table, with_interval
-from perturbqa.analysis.paper import MODELS, paper_table, untreated_table
 from perturbqa.analysis.plots import draw_intervals, legend_below, new_axes
+from perturbqa.display.html import Html, bullets, paragraph, table, with_interval
 from perturbqa.intervals import Interval, difference_interval, mean_interval
+from perturbqa.results.paper import MODELS, paper_table, untreated_table
 from perturbqa.study.jobs import READINGS, UNTRAINED, reference_jobs
 from perturbqa.study.study import Study
 

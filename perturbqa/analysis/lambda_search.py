@@ -5,9 +5,9 @@ import pandas as pd
 from IPython.display import display
 
 from perturbqa.analysis.grid import model_names
-from perturbqa.analysis.html import Html, bullets, paragraph, table, with_interval
 from perturbqa.analysis.origin import data_note
 from perturbqa.analysis.plots import legend_below, new_axes
+from perturbqa.display.html import Html, bullets, paragraph, table, with_interval
 from perturbqa.intervals import Interval
 from perturbqa.study.jobs import is_follow_up, search_jobs, searches
 from perturbqa.study.study import Study

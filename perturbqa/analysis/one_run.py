@@ -8,9 +8,9 @@ from html import escape
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, bullets, paragraph
 from perturbqa.analysis.plots import legend_below, new_axes
 from perturbqa.analysis.provenance import short_commit
+from perturbqa.display.html import Html, bullets, paragraph
 from perturbqa.study.jobs import UNTRAINED, Run
 from perturbqa.study.records import Distribution
 from perturbqa.study.study import Study

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
-from perturbqa.analysis.html import Html, box, paragraph
 from perturbqa.data.sources import SAMPLES, title_of
+from perturbqa.display.html import Html, box, paragraph
 from perturbqa.study.jobs import Job, grid_runs
 from perturbqa.study.records import DataUsed, TrainingRecord
 from perturbqa.study.study import Study

@@ -8,9 +8,9 @@ from typing import Any
 
 import pandas as pd
 
-from perturbqa.analysis.html import Html, bullets, join, table
 from perturbqa.analysis.origin import training_preset
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, bullets, join, table
 from perturbqa.study.jobs import Job, all_jobs
 from perturbqa.study.records import EvaluationRecord, Provenance, TrainingRecord
 from perturbqa.study.study import Study

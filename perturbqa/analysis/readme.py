@@ -8,11 +8,11 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 
 from perturbqa.analysis.headline import HEIGHT, draw_headline, findings_in_words
-from perturbqa.analysis.html import listing
 from perturbqa.analysis.kept_answer import readings_in_words, reference_grids
 from perturbqa.analysis.plots import WIDTH, use_book_style
 from perturbqa.analysis.spacing import learnt_in_words, spacing_grids
 from perturbqa.config import PUBLISHED, sources_folder
+from perturbqa.display.html import listing
 from perturbqa.files import write_bytes
 from perturbqa.study.study import Study
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from perturbqa.analysis.claims import FAILS, HOLDS, OPEN, is_learnt
 from perturbqa.analysis.grid import Grid, grids_of, movement
-from perturbqa.analysis.html import Html, bullets, join, paragraph, table, with_interval
 from perturbqa.analysis.origin import unofficial_note
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, bullets, join, paragraph, table, with_interval
 from perturbqa.intervals import Array, Interval, difference_interval, resampled_means
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.jobs import cue_tests, spacing_jobs

@@ -8,11 +8,11 @@ import pandas as pd
 from IPython.display import display
 
 from perturbqa.analysis.grid import Grid, headline_grids, model_names
-from perturbqa.analysis.html import Html, join, paragraph, table
-from perturbqa.analysis.paper import MODELS, PAPER_CEILING, paper_table, printed_table
 from perturbqa.analysis.plots import heat_map, interval_plot
 from perturbqa.analysis.words import signs_in_words
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, join, paragraph, table
+from perturbqa.results.paper import MODELS, PAPER_CEILING, paper_table, printed_table
 from perturbqa.study.jobs import Test, grid_runs, is_follow_up, is_searched
 from perturbqa.study.study import Study
 

@@ -6,9 +6,9 @@ from html import escape
 from perturbqa.analysis.claims import CLAIMS, FAILS, HOLDS, Claim, Finding, family
 from perturbqa.analysis.evidence import NotTested, PaperEvidence, RunEvidence, evidence_of
 from perturbqa.analysis.grid import model_names
-from perturbqa.analysis.html import Html, join, with_interval
 from perturbqa.analysis.origin import data_note, is_evidence, is_short_continuation, scope
-from perturbqa.analysis.paper import MODELS
+from perturbqa.display.html import Html, join, with_interval
+from perturbqa.results.paper import MODELS
 from perturbqa.study.jobs import Job, grid_runs, is_follow_up
 from perturbqa.study.study import Study
 

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 import pandas as pd
 
 from perturbqa.analysis.grid import Grid, movement
-from perturbqa.analysis.html import Html, bullets, listing, with_interval
+from perturbqa.display.html import Html, bullets, listing, with_interval
 from perturbqa.intervals import Interval, difference_interval
 
 

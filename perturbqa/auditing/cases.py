@@ -2,10 +2,10 @@
 
 from html import escape
 
-from perturbqa.analysis.html import Html, join, marked, paragraph
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.measures import Repeat
 from perturbqa.data.example import Span
+from perturbqa.display.html import Html, join, marked, paragraph
 from perturbqa.perturbations.view import CLEAN
 
 _PER_VIEW = 3

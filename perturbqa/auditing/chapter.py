@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from perturbqa.analysis.html import Html, paragraph
 from perturbqa.auditing.audit import DEFAULT_OUT, audit, reference_audit
 from perturbqa.auditing.report import report, write_page
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, paragraph
 from perturbqa.errors import PerturbQAError
 from perturbqa.notebook import open_study, study_options
 

@@ -10,16 +10,16 @@ from statistics import fmean
 import numpy as np
 import pandas as pd
 
-from perturbqa.analysis.html import Html, box, bullets, join, table, with_interval
-from perturbqa.analysis.paper import PAPER_CEILING, untreated_table
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.cases import worst_cases
 from perturbqa.auditing.measures import CONFIDENT, MEASURES
 from perturbqa.data.sources import title_of
+from perturbqa.display.html import Html, box, bullets, join, table, with_interval
 from perturbqa.files import write_bytes
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.results.paper import PAPER_CEILING, untreated_table
 from perturbqa.study.search import ENTROPY_MARGIN
 
 PAGE = "audit.html"

@@ -6,11 +6,10 @@ from typing import Any
 
 import pandas as pd
 
-from perturbqa.analysis.html import Html, join, paragraph, table
-from perturbqa.analysis.paper import MODELS, paper_table
 from perturbqa.config import Config
 from perturbqa.data.frames import frame_kind
 from perturbqa.data.readers import read
+from perturbqa.display.html import Html, join, paragraph, table
 from perturbqa.errors import PerturbQAError
 from perturbqa.human.answers import read_answers
 from perturbqa.human.folder import KEY, read_kit, write_kit
@@ -19,6 +18,7 @@ from perturbqa.human.pages import try_it_markup
 from perturbqa.human.scoring import answered_tasks, score_answers
 from perturbqa.human.tables import LEGEND, score_frame
 from perturbqa.human.tasks import draw_kit
+from perturbqa.results.paper import MODELS, paper_table
 
 _SAMPLE = "sample_dev"
 

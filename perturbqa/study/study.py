@@ -89,6 +89,12 @@ class Study:
         if not self.manifest:
             write_manifest(self.store.folder, self._manifest())
 
+    def frame(self, experiment: str | None = None, *, text: bool = False) -> pd.DataFrame:
+        """One row per run and question, of one experiment or of all. `text` adds the text, and so needs the data."""
+        from perturbqa.study.frame import frame  # which imports this module
+
+        return frame(self, experiment, text)
+
     def results(self, jobs: Sequence[Job]) -> pd.DataFrame:
         """One row per run, test and question.
 

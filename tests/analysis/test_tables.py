@@ -9,14 +9,14 @@ from perturbqa import Study, load_config, score
 from perturbqa.analysis.causal_effect import effect_table, effects_in_words, limit_table, lost_spans_table
 from perturbqa.analysis.examples import show_views
 from perturbqa.analysis.grid import Grid, grids
-from perturbqa.analysis.html import listing
 from perturbqa.analysis.origin import describe
-from perturbqa.analysis.paper import paper_table
 from perturbqa.analysis.spacing import changes_from_untouched, spacing_grids
 from perturbqa.analysis.tables import entropy_table, papers_tables
 from perturbqa.analysis.words import doubted_in_words, signs_in_words
 from perturbqa.data.sources import SOURCES
+from perturbqa.display.html import listing
 from perturbqa.intervals import Interval
+from perturbqa.results.paper import paper_table
 from perturbqa.study.jobs import adversarial_tests, dev_tests, grid_jobs, ood_tests, spacing_jobs
 
 

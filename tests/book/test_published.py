@@ -11,7 +11,6 @@ from support import ROOT, cli
 from perturbqa import PerturbQAError, Study, load_config
 from perturbqa.analysis.claims import CLAIMS
 from perturbqa.analysis.headline import findings_in_words
-from perturbqa.analysis.html import with_interval
 from perturbqa.analysis.kept_answer import reference_grids, reference_table
 from perturbqa.analysis.one_run import before_and_after
 from perturbqa.analysis.readme import FIGURE, with_findings
@@ -19,6 +18,7 @@ from perturbqa.analysis.verdicts import caveat
 from perturbqa.auditing.audit import reference_audit
 from perturbqa.auditing.report import report
 from perturbqa.config import DEFAULT_LAMBDAS, published_folder
+from perturbqa.display.html import with_interval
 from perturbqa.study.jobs import adversarial_tests, all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
 

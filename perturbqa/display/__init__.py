@@ -1,0 +1,1 @@
+"""The few displays that pandas and seaborn cannot draw."""
