@@ -2,19 +2,21 @@ import json
 import pickle
 import re
 import shutil
+from string import ascii_lowercase
 
-import nbformat
 import pytest
 import torch
 import transformers
 from browser import browser, page  # noqa: F401
-from support import REAL_DATA, ROOT, cli, example, needs_real_data, sample, write_csv
+from support import REAL_DATA, cli, example, needs_real_data, sample, write, write_csv
 
 import perturbqa
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.chapter import audit_from
-from perturbqa.auditing.measures import ViewResult, find_repeats
+from perturbqa.auditing.example import DATA, MODEL, example_audit
+from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases, find_repeats
 from perturbqa.auditing.report import report, summary, write_page
+from perturbqa.metrics import f1
 from perturbqa.perturbations.view import View
 from perturbqa.study.records import DataUsed, Rows
 
@@ -48,34 +50,122 @@ def test_clean_scores_equal_those_of_plain_transformers(tiny_model, file, kind):
 def rows(spans, confidence, first_position=None, changed=None):
     count = len(spans)
     starts, ends = zip(*spans, strict=True)
-    constant = {name: [0.5] * count for name in ("em", "f1", "entropy", "ceiling", "effect")}
+    constant = {name: [0.5] * count for name in ("em", "f1", "entropy", "effect")} | {"ceiling": [4] * count}
     own = {"confidence": confidence, "first_position": first_position or [0] * count, "changed": changed or [1] * count}
-    return Rows(id=list("abcd"[:count]), start=starts, end=ends, **constant, **own)
+    return Rows(id=list(ascii_lowercase[:count]), start=starts, end=ends, **constant, **own)
 
 
 def audit_of(examples, clean, perturbed, **fields):
-    repeats = find_repeats(examples, View("del_que"), clean, perturbed)
-    views = {"clean": ViewResult(clean), "del_que": ViewResult(perturbed, repeats)}
+    cases = find_cases(examples, View("del_que"), clean, perturbed)
+    views = {"clean": ViewResult(clean), "del_que": ViewResult(perturbed, cases, clean)}
     data = DataUsed(name=f"{ATTACK}.csv".replace("/", ""), sha256="", official=None, questions=4, used=4, notes=[])
     return Audit(ATTACK, data, views, ["", ATTACK], [ATTACK], **{"is_on_squad_dev": False} | fields)
 
 
-def test_repeats_and_abstentions_by_hand():
+def test_counts_and_shares_by_hand():
     examples = [example("The cat saw a Cat and a dog.", "dog", id=name) for name in "abcd"]
-    clean = rows([(4, 7)] * 4, [0.9] * 4)
+    clean = rows([(4, 7)] * 4, [0.9, 0.9, 0.4, 0.9])
     # Another mention and sure; the same span but unsure; another answer; a question that was not changed.
-    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.9, 0.9], [0, 0.7, 0, 0], [1, 1, 1, 0])
-    result = audit_of(examples, clean, perturbed).as_json()
+    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.8, 0.9], [0, 0.7, 0, 0], [1, 1, 1, 0])
+    audit = audit_of(examples, clean, perturbed)
+    answer = "still sure on 2 of 3, against 2 when clean; 1 with the same answer (it could not change 1 more)"
+    assert answer in summary(audit).splitlines()[3] and answer in report(audit).markup
+    assert [case.perturbed.original.id for case in audit.views["del_que"].cases] == ["c", "a", "b"]
+    assert [case.confidence for case in find_repeats(examples, View("del_que"), clean, perturbed)] == [0.5, 0.2]
+    result = audit.as_json()
+    assert (result["clean"]["sure"], result["del_que"]["sure"]) == pytest.approx((75, 200 / 3))
     measured = [result["del_que"][key] for key in ("repeats", "repeats_confidently", "abstains", "changed")]
     assert measured == pytest.approx([200 / 3, 100 / 3, 25, 3])
     assert result["clean"]["repeats"] is None
     assert result["clean"]["abstains_interval"] == pytest.approx([0, 49], abs=0.1)  # Wilson's, for 0 of 4
 
 
+def test_a_model_that_is_sure_of_wrong_answers_is_counted_and_shown():
+    examples = [example("Leeds beat Derby.", "Leeds", id=name) for name in "ab"]
+    audit = audit_of(examples, rows([(0, 5)] * 2, [0.9, 0.3]), rows([(11, 16), (6, 10)], [0.6, 0.7]))
+    assert "still sure on 2 of 2, against 1 when clean; 0 with the same answer" in summary(audit)
+    assert re.findall("<mark>(.*?)</mark>", report(audit).markup) == ["Leeds", "beat", "Leeds", "Derby"]
+    assert audit.as_json()["del_que"]["sure_when_clean"] == 50
+
+
+@pytest.mark.slow
+def test_distilbert_is_sure_but_wrong_without_function_words(tmp_path):
+    match = "Leeds played Derby on Sunday. Derby scored first, but Leeds won the match 3-1. The referee was Tom Hale."
+    pump = (
+        "The pump moves coolant through the engine. It is driven by a belt. "
+        "The belt should be replaced every five years."
+    )
+    examples = [
+        example(match, "Leeds", "Who won the match?", "a"),
+        example(pump, "coolant", "What does the pump move?"),
+    ]
+    result = run(MODEL, write_csv(tmp_path / "sure-but-wrong.csv", examples))
+    assert "(del_func): still sure on 2 of 2, against 2 when clean; 0 with the same answer" in result.stdout
+    section = (tmp_path / "out" / "audit.html").read_text("utf-8").split("The worst cases")[1].split("(del_que)")[0]
+    assert section.count("in another answer") == 2 and "pump move?" in section and "won match?" in section
+
+
+@pytest.mark.parametrize(("limit", "warning"), [(30, "2 of 3 answers exceed max_answer_length=30"), (200, None)])
+def test_answers_too_long_to_be_given_get_a_warning(tiny_model, tmp_path, limit, warning):
+    clause = " ".join(["The ship left the port."] * 10)
+    accepted = {"long": [clause], "also long": [clause], "one is short": [clause, "The ship"]}
+    records = [{"id": n, "question": "Which?", "context": clause, "answers": texts} for n, texts in accepted.items()]
+    text = run(tiny_model("bert"), write(tmp_path / "long.json", records), "--set", f"max_answer_length={limit}").stdout
+    markup = (tmp_path / "out" / "audit.html").read_text("utf-8")
+    assert all(warning in shown if warning else "exceed" not in shown for shown in (text, markup))
+
+
+def test_a_perturbation_that_changed_nothing_is_not_tested_and_the_readers_notes_come_last(tiny_model, tmp_path):
+    file = tmp_path / "short.csv"
+    file.write_text("question,context,answer\nWho sat?,The cat sat by the cat.,cat\nWho ran?,The dog ran.,dog\n")
+    text = run(tiny_model("bert"), file).stdout
+    assert [line.count("not tested") for line in text.splitlines() if "shuf_sent" in line] == [1, 1, 1]
+    assert not re.search(r"shuf_sent.*\d", text) and "occur several times" in text.splitlines()[-1]
+    markup = (tmp_path / "out" / "audit.html").read_text("utf-8")
+    assert markup.count("not tested") == 3 and markup.index("occur several times") > markup.index("How this was made")
+
+
+@pytest.mark.parametrize("questions", [1, 2, 20])
+def test_questions_that_score_alike_give_no_interval_of_zero_width(questions):
+    examples = [example("The cat.", "cat", id=name) for name in ascii_lowercase[:questions]]
+    alike = rows([(4, 7)] * questions, [0.9] * questions).model_copy(update={"f1": [1.0] * questions})
+    result = audit_of(examples, alike, alike, baseline=audit_of(examples, alike, alike)).as_json()["del_que"]
+    for key in [*MEASURES, *(f"{measure}_change" for measure in MEASURES)]:
+        low, high = result[f"{key}_interval"]
+        assert low - 1e-9 <= result[key] <= high + 1e-9 and high - low > 0.1, key
+    assert result["f1_interval"] == pytest.approx(result["sure_interval"])  # Wilson's, for n of n
+
+
+def test_replacing_the_page_of_another_audit_is_mentioned(tiny_model, file):
+    other = write_csv(file.with_name("other.csv"), sample("dev")[8:10])
+    notes = [re.findall("replaced.*“(.*)”", run(tiny_model("bert"), data).stderr) for data in (file, file, other)]
+    assert notes == [[], [], ["Audit of tiny-bert on mine.csv"]]
+
+
+def test_the_stored_example_fits_todays_sample_and_perturbations():
+    audit = example_audit()
+    for view in list(audit.views.values())[1:]:
+        scores = {
+            case.perturbed.original.id: f1(case.perturbed.answer_text(case.span), case.perturbed.original.answers)
+            for case in view.cases
+        }
+        assert scores == pytest.approx(dict(zip(view.rows.id, view.rows.f1, strict=True)), abs=1e-5)
+    assert "model-written" in report(audit).markup and report(audit).markup.count("<mark>") == 24
+
+
+@pytest.mark.slow
+def test_the_stored_example_is_what_the_model_gives(tmp_path):
+    fresh, stored = perturbqa.audit(MODEL, DATA, out=tmp_path, precision="fp32").as_json(), example_audit().as_json()
+    for view in VIEWS:
+        assert [fresh[view][key] for key in MEASURES] == pytest.approx(
+            [stored[view][key] for key in MEASURES], abs=0.01
+        )
+
+
 @pytest.mark.parametrize("entropy", [0.9, 3.0])
 def test_a_model_that_grew_unsure_of_clean_questions_is_flagged(entropy):
-    examples, before = [example("The cat.", "cat", id="a")], rows([(4, 7)], [0.9])
-    after = before.model_copy(update={"entropy": [entropy]})
+    examples, before = [example("The cat.", "cat", id=n) for n in ascii_lowercase], rows([(4, 7)] * 26, [0.9] * 26)
+    after = before.model_copy(update={"entropy": [entropy] * 26})
     text = summary(audit_of(examples, after, after, baseline=audit_of(examples, before, before)))
     assert ("On clean questions too" in text) == (entropy == 3)
 
@@ -170,7 +260,7 @@ def test_an_unfit_model_gets_a_message_and_no_numbers(tiny_model, file, spoil, m
 def test_the_notebook_takes_a_frame(tiny_model, file, cache_folder):
     import pandas as pd
 
-    source = nbformat.read(ROOT / "notebooks" / "audit.ipynb", 4).cells[0].source
+    source = '# @title Parameters\npreset = "published"\neval_size = None\nout = model = file = baseline = ""'
     namespace = {"In": [source]}
     exec(source, namespace)
     namespace |= {"model": str(tiny_model("bert")), "out": str(file.parent)}

@@ -1,20 +1,20 @@
 """Run an audit. It is a study with one untrained model, so it has records, and resumes."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from perturbqa.auditing.measures import MEASURES, ViewResult, find_repeats
-from perturbqa.config import settings_in
+from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
+from perturbqa.config import Config, settings_in
 from perturbqa.data.example import Example
 from perturbqa.data.sources import SAMPLES
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
-from perturbqa.intervals import Interval, difference_interval
+from perturbqa.intervals import Interval
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, dev_tests, reference_jobs
-from perturbqa.study.records import DataUsed
+from perturbqa.study.records import DataUsed, EvaluationRecord
 from perturbqa.study.study import Study
 
 DEFAULT_OUT = Path("out", "audit")
@@ -38,9 +38,7 @@ class Audit:
 
     def change(self, view: str, measure: str) -> Interval | None:
         """This model minus the baseline, paired by question."""
-        if self.baseline is None or not len(values := self.views[view].values(measure)):
-            return None
-        return difference_interval(values[None], self.baseline.views[view].values(measure)[None])
+        return self.views[view].minus(self.baseline.views[view], measure) if self.baseline else None
 
     def as_json(self) -> dict[str, dict[str, Any]]:
         return {name: self._view_as_json(name, view) for name, view in self.views.items()}
@@ -74,31 +72,28 @@ def audit(
     study = Study("paper", out=out or DEFAULT_OUT, data_dir=data_dir, **given | own)
     jobs = [Job(Run(name, UNTRAINED, 0), dev_tests(study.config)) for name in models]
     study.complete(jobs)
-    audits = [_from_records(study, job.run, job.tests) for job in jobs]
+    audits = [_from_study(study, job.run, job.tests) for job in jobs]
     return replace(audits[0], baseline=audits[-1]) if baseline is not None else audits[0]
 
 
 def reference_audit(study: Study) -> Audit | None:
     """That of the study's first reference model, whose records it has anyway."""
     jobs = reference_jobs(study.config)
-    return _from_records(study, jobs[0].run, jobs[0].tests[: len(dev_tests(study.config))]) if jobs else None
+    return _from_study(study, jobs[0].run, jobs[0].tests[: len(dev_tests(study.config))]) if jobs else None
 
 
-def _from_records(study: Study, run: Run, tests: Sequence[Test]) -> Audit:
-    records = {test.view.name: study.evaluation(run, test) for test in tests}
-    clean, config = records[CLEAN], study.config
-    views = {name: ViewResult(record.rows) for name, record in records.items()}
-    warnings = [f"{note[0].upper()}{note[1:]}." for note in clean.data.notes]
-    if study.manifest:  # its records hold no text
-        is_on_squad_dev = config.dev_data == "squad_dev" and bool(clean.data.official)
-    else:
-        examples, whole = study.datasets.for_test(tests[0]), study.datasets.reading(config.dev_data).examples
-        for test in tests[1:]:
-            rows = records[test.view.name].rows
-            views[test.view.name] = ViewResult(rows, find_repeats(examples, test.view, clean.rows, rows))
-        is_on_squad_dev = _is_squad_dev(whole)
-        warnings += [f"Language: {text}." for text in [config.text_language.warning_for(whole)] if text]
-    if config.dev_data in SAMPLES:
+def from_records(
+    model: str, config: Config, records: Mapping[str, EvaluationRecord], examples: Sequence[Example] | None
+) -> Audit:
+    """`records` are by view. They hold no text, so answers can be compared only with the `examples` asked."""
+    clean = records[CLEAN]
+    views = {CLEAN: ViewResult(clean.rows)}
+    for name in config.perturbations:
+        rows = records[name].rows
+        cases = find_cases(examples, config.view(name), clean.rows, rows) if examples else None
+        views[name] = ViewResult(rows, cases, clean.rows)
+    warnings = []
+    if clean.data.name in SAMPLES:
         warnings.append("The data is a small, model-written sample, so these numbers are not evidence.")
     if views[CLEAN].values("confidence").mean() < _GUESSING:
         warnings.append(
@@ -106,13 +101,44 @@ def _from_records(study: Study, run: Run, tests: Sequence[Test]) -> Audit:
             "trained, or it may abstain on this data. Do not read the other views as sensitivity."
         )
     facts = [
-        f"Model: {run.model}, at revision {study.keys.revision(run.model)[:12]}",
+        f"Model: {model}, at revision {clean.weights[:12]}",
         f"Questions: {clean.data.used:,} of {clean.data.questions:,}"
         + (" (eval_size=null takes all)" if clean.data.used < clean.data.questions else ""),
         "Settings: " + ", ".join(f"{n}={v}" for n, v in config.select(*_SHOWN_SETTINGS).items()),
         f"Run on {clean.provenance.hardware} in {clean.provenance.precision}, {clean.provenance.finished[:10]}",
     ]
-    return Audit(run.model, clean.data, views, facts, warnings, is_on_squad_dev)
+    return Audit(
+        model, clean.data, views, facts, warnings, config.dev_data == "squad_dev" and bool(clean.data.official)
+    )
+
+
+def _from_study(study: Study, run: Run, tests: Sequence[Test]) -> Audit:
+    records, config = {test.view.name: study.evaluation(run, test) for test in tests}, study.config
+    if study.manifest:  # it comes without its data
+        return from_records(run.model, config, records, None)
+    asked, whole = study.datasets.for_test(tests[0]), study.datasets.reading(config.dev_data).examples
+    result = from_records(run.model, config, records, asked)
+    language = config.text_language.warning_for(whole)
+    warnings = [_long_answers(study, run.model, asked), language and f"Language: {language}."]
+    return replace(result, warnings=[*result.warnings, *filter(None, warnings)], is_on_squad_dev=_is_squad_dev(whole))
+
+
+def _long_answers(study: Study, model: str, examples: Sequence[Example]) -> str | None:
+    """A warning if the model is not allowed to give some questions any of their accepted answers."""
+    from perturbqa.model.reader import load_tokenizer  # reading a stored study should not wait for torch
+
+    tokenizer, limit = load_tokenizer(model, study.keys.revision(model)), study.config.max_answer_length
+
+    def length(answer: str) -> int:
+        return len(tokenizer.tokenize(f" {answer}", verbose=False))  # with its space, as inside a passage
+
+    shortest = [min(map(length, example.answers), default=0) for example in examples]
+    if max(shortest) <= limit:
+        return None
+    return (
+        f"{sum(tokens > limit for tokens in shortest):,} of {len(examples):,} answers exceed max_answer_length={limit} "
+        f"tokens, so the model cannot give them whole and F1 is too low. Raise it: the longest has {max(shortest):,}."
+    )
 
 
 def _is_squad_dev(examples: Sequence[Example]) -> bool:

@@ -5,7 +5,6 @@ from typing import Any
 
 from perturbqa.auditing.audit import DEFAULT_OUT, audit, reference_audit
 from perturbqa.auditing.report import report, write_page
-from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, paragraph
 from perturbqa.errors import PerturbQAError
 from perturbqa.notebook import open_study, study_options
@@ -18,14 +17,13 @@ def audit_from(namespace: Mapping[str, Any], own: Sequence[str]) -> Html:
         result = reference_audit(open_study(namespace, own))
         if result is None:
             return paragraph("Set the parameters 'model' and 'file'. This study has no reference model to show.")
-        return paragraph(f"{result.model} on {title_of(result.data.name)}.", "This run:") + report(result)
+        return report(result)
     if model is None or file is None:
         raise PerturbQAError("An audit needs both of the parameters 'model' and 'file'")
     options = study_options(namespace, own)
     result = audit(model, file, baseline=baseline, **options)
     page = write_page(result, options["out"] or DEFAULT_OUT)
-    heading = paragraph(f"{result.model} on {title_of(result.data.name)}. Also saved as {page}.", "This audit:")
-    return heading + report(result)
+    return report(result) + paragraph(f"This report is also saved as {page}.")
 
 
 def _given(value: Any) -> Any:

@@ -1,108 +1,139 @@
-"""An audit as a summary for the terminal, and as HTML."""
+"""An audit as a summary for the terminal, and as HTML. Both begin with the answer."""
 
 import math
+import re
 import textwrap
 from collections.abc import Callable, Sequence
-from html import escape
+from html import unescape
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import pandas as pd
 
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.cases import worst_cases
-from perturbqa.auditing.measures import CONFIDENT, MEASURES
+from perturbqa.auditing.measures import CONFIDENT, FEW, MEASURES, ViewResult
+from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
-from perturbqa.display.html import Html, box, bullets, join, table, with_interval
-from perturbqa.files import write_bytes
+from perturbqa.display.html import Html, table, with_interval
+from perturbqa.files import digest, write_bytes
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.progress import say
 from perturbqa.results.paper import PAPER_CEILING, untreated_table
 from perturbqa.study.search import ENTROPY_MARGIN
 
 PAGE = "audit.html"
-_SCORES, _HABITS = list(MEASURES)[:3], list(MEASURES)[3:]
-_NO_VALUE = "–"
-_REPEATS = (
-    "Same answer: as on the clean input, among the questions that the perturbation changed. Sure: with a confidence "
-    f"of {CONFIDENT} or more."
+_SCORES = ("f1", "entropy", "confidence")
+_SHARES = ("sure", "repeats", "repeats_confidently", "abstains")
+_NO_VALUE, _NOT_TESTED = "–", "not tested"
+_QUESTION = "Is the model still sure when the text is destroyed?"
+_SURE = (
+    f"Sure means a confidence of {CONFIDENT} or more: the model finds its answer likelier than all others together. "
+    "A model that stays sure has not noticed the damage."
 )
+_REPEATS = "Same answer: as on the clean input, among the questions that the perturbation changed."
 _ABSTAINS = "Abstains: prefers the first position, which means no answer, to its best span."
-_VIEWS = {
-    "del_func": "with function words deleted",
-    "del_que": "with the question deleted",
-    "shuf_word": "with the words of each sentence shuffled",
-    "shuf_sent": "with the sentences shuffled",
-}
 
 
 def summary(audit: Audit) -> str:
-    tables = [_values(audit, _SCORES), _values(audit, _HABITS)]
-    parts = [f"{audit.model} on {title_of(audit.data.name)}, with 95% intervals\n{audit.facts[1]}"]
-    parts += [frame.to_string(index_names=False) for frame in tables] + [textwrap.fill(_legend(audit), 100)]
+    def text(frame: pd.DataFrame) -> str:
+        return frame.to_string(index_names=False)
+
+    answers = _answers(audit)
+    width = max((len(label(name)) + 1 for name in answers), default=0)
+    lines = (f"{label(name) + ':':{width}} {answer}" for name, answer in answers.items())
+    parts = [f"{_QUESTION}\n{_subject(audit)}", "\n".join(lines)]
+    parts += [_wrapped(_SURE), *(_wrapped(f"Warning: {warning}") for warning in _warnings(audit))]
+    parts += [text(_values(audit, _SCORES)), text(_values(audit, _SHARES))]
+    parts.append(_wrapped(f"{_scale(audit)} {_legend(audit)}"))
     if audit.baseline:
-        parts.append(f"Minus {audit.baseline.model}:")
-        parts += [_changes(audit, measures).to_string(index_names=False) for measures in (_SCORES, _HABITS)]
+        parts += [f"Minus {audit.baseline.model}:", text(_changes(audit, _SCORES)), text(_changes(audit, _SHARES))]
     if audit.is_on_squad_dev:
-        parts.append(f"F1 beside the paper's Table 4:\n{_beside_paper(audit, 'f1').to_string(index_names=False)}")
-    parts += [f"Warning: {warning}" for warning in _warnings(audit)]
+        parts.append(f"F1 beside the paper's Table 4:\n{text(_beside_paper(audit, 'f1'))}")
+    parts.append("\n".join([audit.facts[1], *_notes(audit)]))
     return "\n\n".join(parts).replace("\u00a0", " ")
 
 
 def report(audit: Audit) -> Html:
-    ceiling = fmean(audit.views[CLEAN].rows.ceiling)
-    scale = (
-        f"Entropy is in nats, from 0 for certainty to {ceiling:.2f} for none. Confidence is the probability of the "
-        "predicted span. Brackets are 95% intervals over questions."
-    )
-    warnings = _warnings(audit)
-    parts = [
-        box([bullets(warnings, "Note:")] if warnings else []),
-        bullets(_in_words(audit)),
-        table(_values(audit, _SCORES), "This audit: accuracy and doubt", scale),
-        table(_values(audit, _HABITS), "This audit: habits of answering", _legend(audit)),
-    ]
+    """For a notebook or a page. It brings its own styles."""
+    tables = [table(_values(audit, _SCORES), "Accuracy and doubt", _scale(audit))]
+    shares = [table(_values(audit, _SHARES), "Habits of answering", _legend(audit))]
     if audit.baseline:
         title, note = f"This model minus {audit.baseline.model}", "95% intervals, paired by question."
-        parts += [table(_changes(audit, measures), title, note) for measures in (_SCORES, _HABITS)]
+        tables += [table(_changes(audit, measures), title, note) for measures in (_SCORES, _SHARES)]
     if audit.is_on_squad_dev:
-        parts += _papers_tables(audit, ceiling)
-    return join([*parts, worst_cases(audit), bullets(audit.facts, "How this was made:")])
+        tables += _papers_tables(audit)
+    return render(
+        "report.html",
+        audit=audit,
+        question=_QUESTION,
+        subject=_subject(audit),
+        answers=_answers(audit),
+        definition=_SURE,
+        has_text=_has_text(audit),
+        warnings=_warnings(audit),
+        tables=tables,
+        shares=shares,
+        cases=worst_cases(audit),
+        notes=_notes(audit),
+    )
 
 
 def write_page(audit: Audit, folder: Path) -> Path:
     """One file that needs no network, and may load nothing and run no script."""
-    title = escape(f"Audit of {Path(audit.model).name} on {title_of(audit.data.name)}")
-    style = Path(__file__).with_name("page.css").read_text(encoding="utf-8")
-    page = (
-        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
-        '<meta name="viewport" content="width=device-width, initial-scale=1">'
-        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; style-src 'unsafe-inline'\">"
-        f"<title>{title}</title><style>{style}</style></head><body><h1>{title}</h1>"
-        "<p>Each question was asked as it is, and again after its text was destroyed. A model that still answers, and "
-        f"is sure, did not need what was removed.</p>{report(audit).markup}</body></html>\n"
+    path, identity = folder / PAGE, digest([audit.model, audit.data.sha256])
+    earlier = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    page = render("page.html", title=f"Audit of {_subject(audit)}", identity=identity, report=report(audit))
+    write_bytes(path, page.markup.encode(errors="replace"))
+    if identity not in earlier and (replaced := re.search("<title>(.*?)</title>", earlier)):
+        note = f"Note: this replaced an earlier page, “{unescape(replaced[1])}”. Its records are kept."
+        say(f"\n{note}\nTo keep both pages, give each audit its own `out` folder.")
+    return path
+
+
+def _subject(audit: Audit) -> str:
+    return f"{Path(audit.model).name} on {title_of(audit.data.name)}"
+
+
+def _answers(audit: Audit) -> dict[str, str]:
+    return {name: _answer(view) for name, view in audit.views.items() if name != CLEAN}
+
+
+def _answer(view: ViewResult) -> str:
+    tested, unchanged = sum(view.tested), view.tested.count(False)
+    if not tested:
+        return f"{_NOT_TESTED}, since it could change none of the texts"
+    answer = f"still sure on {view.count('sure'):,} of {tested:,}, against {view.count('sure_when_clean'):,} when clean"
+    if view.cases and view.count("sure"):
+        answer += f"; {view.count('repeats_confidently'):,} with the same answer"
+    return f"{answer} (it could not change {unchanged:,} more)" if unchanged else answer
+
+
+def _has_text(audit: Audit) -> bool:
+    return any(view.cases for view in audit.views.values())
+
+
+def _scale(audit: Audit) -> str:
+    are_few = len(audit.views[CLEAN].rows.id) < FEW
+    return (
+        f"Entropy is in nats, from 0 for certainty to {fmean(audit.views[CLEAN].rows.ceiling):.2f} for none. "
+        "Confidence is the probability of the predicted span. Brackets are 95% intervals over questions"
+        + (", widened because there are so few." if are_few else ".")
     )
-    write_bytes(folder / PAGE, page.encode(errors="replace"))
-    return folder / PAGE
-
-
-def _in_words(audit: Audit) -> list[str]:
-    sentences = [f"On clean questions, F1 is {audit.views[CLEAN].values('f1').mean():.1f}."]
-    for name, view in list(audit.views.items())[1:]:
-        sentence = (
-            f"{_VIEWS.get(name, 'Under your perturbation').capitalize()} ({name}), it is {view.values('f1').mean():.1f}"
-        )
-        if len(sure := view.values("repeats_confidently")):
-            sentence += f", and the model is sure of the same answer on {np.count_nonzero(sure):,} of {len(sure):,}"
-        sentences.append(sentence + ".")
-    return sentences
 
 
 def _legend(audit: Audit) -> str:
-    has_repeats = any(len(view.values("repeats")) for view in audit.views.values())
-    return f"{_REPEATS} {_ABSTAINS}" if has_repeats else _ABSTAINS
+    return f"{_REPEATS} {_ABSTAINS}" if _has_text(audit) else _ABSTAINS
+
+
+def _notes(audit: Audit) -> list[str]:
+    return [f"Reading the data: {note}" for note in audit.data.notes]
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, 100, break_on_hyphens=False)
 
 
 def _warnings(audit: Audit) -> list[str]:
@@ -128,6 +159,8 @@ def _frame(
     audit: Audit, measures: Sequence[str], find: Callable[[str, str], Interval | None], sign: str
 ) -> pd.DataFrame:
     def cell(view: str, measure: str) -> str:
+        if not any(audit.views[view].tested):
+            return _NOT_TESTED if measure == measures[0] else _NO_VALUE
         interval = find(view, measure)
         return with_interval(interval, f"{sign}.{MEASURES[measure].decimals}f") if interval else _NO_VALUE
 
@@ -136,20 +169,20 @@ def _frame(
     return frame.loc[:, (frame != _NO_VALUE).any()]
 
 
-def _papers_tables(audit: Audit, ceiling: float) -> list[Html]:
+def _papers_tables(audit: Audit) -> list[Html]:
     note = (
         "The paper's models, trained with no entropy term, are scored on all of SQuAD dev, and its human readers on "
         "200 questions for each perturbation. Its shuf_word scores may come from a harder shuffle: keep_answer=false."
     )
     tables = [table(_beside_paper(audit, "f1"), "F1, beside the paper's Table 4", note)]
-    if math.isclose(ceiling, PAPER_CEILING, abs_tol=0.005):
+    if math.isclose(fmean(audit.views[CLEAN].rows.ceiling), PAPER_CEILING, abs_tol=0.005):
         note = "Abstaining lowers entropy, and the paper's models were not trained to abstain."
         tables.append(table(_beside_paper(audit, "entropy"), "Entropy, beside the paper's Table 3", note))
     return tables
 
 
 def _beside_paper(audit: Audit, measure: str) -> pd.DataFrame:
-    views = [view for view in audit.views if view in (CLEAN, *PAPER)]
+    views = [view for view in audit.views if view in (CLEAN, *PAPER) and any(audit.views[view].tested)]
     papers = untreated_table(4 if measure == "f1" else 3)
     columns = {"this model": [audit.views[view].values(measure).mean() for view in views]}
     columns |= {f"paper: {name}": list(papers.loc[views, name]) for name in papers}

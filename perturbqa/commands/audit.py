@@ -41,8 +41,7 @@ def audit(
     result = auditing.audit(model, file, baseline=baseline, out=out, data_dir=data_dir, config=config, **settings)
     if not is_main_process():
         return
-    page = write_page(result, out)
     if as_json:
         say(summary(result))
     click.echo(json.dumps(result.as_json()) if as_json else summary(result))
-    say(f"\nThe full report is at {page}")
+    say(f"\nThe full report, with the worst cases, is at {write_page(result, out)}")

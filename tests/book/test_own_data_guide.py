@@ -8,6 +8,18 @@ from pathlib import Path
 
 from support import ROOT, sample, write_csv
 
+from perturbqa.auditing.example import example_audit
+from perturbqa.auditing.report import summary
+
+GUIDE = ROOT / "book" / "guide" / "own.md"
+
+
+def test_the_quoted_line_is_the_stored_examples():
+    page, audit = GUIDE.read_text("utf-8"), example_audit()
+    assert f"```text\n{summary(audit).splitlines()[3]}\n```" in page
+    sure, same = (audit.views["del_func"].count(share) for share in ("sure", "repeats_confidently"))
+    assert f"kept {same} answers" in page and f"sure of {sure - same} new ones" in page
+
 
 def test_the_walk_through_ends_in_an_audit_that_shows_the_difference(tmp_path, tiny_model):
     import torch
@@ -20,7 +32,7 @@ def test_the_walk_through_ends_in_an_audit_that_shows_the_difference(tmp_path, t
     model.save_pretrained(tmp_path / "model")
     transformers.AutoTokenizer.from_pretrained(tiny_model("distilbert")).save_pretrained(tmp_path / "model")
 
-    page = (ROOT / "book" / "guide" / "own.md").read_text("utf-8")
+    page = GUIDE.read_text("utf-8")
     page = page.replace("distilbert/distilbert-base-cased-distilled-squad", "model").replace("layers: 3", "layers: 2")
     for text, name in re.findall(r"```\w+\n(# (mine\.\w+)\n.*?)```", page, re.DOTALL):
         (tmp_path / name).write_text(text, encoding="utf-8")
