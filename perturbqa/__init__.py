@@ -9,12 +9,14 @@ from perturbqa.data.readers import read
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.metrics import score
+from perturbqa.penalties import register_penalty
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import register
 from perturbqa.perturbations.view import perturb
 
 if TYPE_CHECKING:
     from perturbqa.auditing.audit import audit
+    from perturbqa.model.losses import entropy_loss
     from perturbqa.model.prediction import predict
     from perturbqa.model.reader import Reader
     from perturbqa.model.training import train
@@ -28,12 +30,14 @@ __all__ = [
     "Reader",
     "Study",
     "audit",
+    "entropy_loss",
     "load_config",
     "locate",
     "perturb",
     "predict",
     "read",
     "register",
+    "register_penalty",
     "score",
     "train",
 ]
@@ -41,6 +45,7 @@ __all__ = [
 # Imported on first use, so that perturbing and scoring never wait for torch or pandas.
 _HEAVY = {
     "audit": "auditing.audit",
+    "entropy_loss": "model.losses",
     "Reader": "model.reader",
     "Study": "study.study",
     "predict": "model.prediction",

@@ -1,7 +1,6 @@
 """Every setting of a study, in one flat, frozen, validated class."""
 
 import json
-import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -10,10 +9,24 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.penalties import ENTROPY, PENALTIES, penalty_identity
 from perturbqa.perturbations.language import Language, read_word_list
-from perturbqa.perturbations.registry import PAPER, USERS, load_plugin, registered
+from perturbqa.perturbations.registry import PAPER, PERTURBATIONS, registered
 from perturbqa.perturbations.view import CLEAN, View
-from perturbqa.setting_types import Count, Limit, Listed, Name, Names, Natural, Number, Positive, split_list
+from perturbqa.plugins import Function, load_for_study
+from perturbqa.setting_types import (
+    Count,
+    Limit,
+    Listed,
+    Name,
+    Names,
+    Natural,
+    Number,
+    Paired,
+    Positive,
+    split_list,
+    split_pairs,
+)
 
 PUBLISHED = "published"
 PRESET_FOLDER = Path(__file__).parent / "presets"
@@ -37,9 +50,12 @@ class Config(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     models: Names = _setting(("FacebookAI/roberta-base",), "Hub names or folders of encoders.", min_length=1)
-    plugins: Names = _setting((), "Python files that register perturbations of your own.")
+    revisions: Annotated[dict[str, Name], Paired] = _setting(
+        {}, "For each hub model, the commit, tag or branch to take. Any other model is taken at its latest commit."
+    )
+    plugins: Names = _setting((), "Python files that register perturbations or penalties of your own.")
     perturbations: Names = Field(
-        default_factory=lambda: (*PAPER, *USERS),
+        default_factory=lambda given: (*PAPER, *PERTURBATIONS.own(given.get("plugins", ()))),
         description="What `all` trains against and the dev set is viewed through: the paper's four, and yours.",
         min_length=1,
     )
@@ -54,6 +70,10 @@ class Config(BaseModel):
         "The weight of each entropy term, or one number for all. It overrides the search and the defaults: "
         + "".join(f"{weight:g} for `{name}`, " for name, weight in DEFAULT_LAMBDAS.items())
         + "and 1 for any other.",
+    )
+    penalty: Name = _setting(ENTROPY, "`entropy`, or the name of a penalty that you registered in its place.")
+    entropy_share: Annotated[Positive, Field(le=1)] = _setting(
+        1.0, "The share of a step's examples that each entropy term sees. Less is faster, with the same mean gradient."
     )
 
     search: Names = _setting((), "Perturbations whose lambda is searched for, on the first seed.")
@@ -115,6 +135,9 @@ class Config(BaseModel):
     )
     checkpoint_minutes: Positive = _setting(5.0, "Time between the checkpoints from which a run resumes.")
     checkpoint_steps: Limit = _setting(None, "Also checkpoint after every so many steps.")
+    report_to: Annotated[tuple[Literal["tensorboard", "wandb"], ...], Listed] = _setting(
+        (), "Where to send the curves while a run goes: `tensorboard`, `wandb` or both."
+    )
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
@@ -124,6 +147,7 @@ class Config(BaseModel):
             _require_known(setting, getattr(self, setting), ["none", "all", *registered()])
         _require_known("lambdas", self.lambdas, registered())
         _require_known("search", self.search, registered())
+        _require_known("penalty", [self.penalty], [ENTROPY, *PENALTIES.known()])
         for name, value in self:
             if isinstance(value, tuple) and len(set(value)) < len(value):
                 raise PerturbQAError(f"Setting {name!r} lists a value twice: {list(value)}")
@@ -144,7 +168,20 @@ class Config(BaseModel):
 
     def view(self, name: str) -> View:
         """How these settings show an example through a perturbation, or `clean`."""
-        return View(CLEAN) if name == CLEAN else View(name, self.keep_answer, self.spacing, self.text_language)
+        if name == CLEAN:
+            return View(CLEAN)
+        return View(name, self.keep_answer, self.spacing, self.text_language, self.plugins)
+
+    @property
+    def users_penalty(self) -> Function | None:
+        return PENALTIES.known(self.plugins).get(self.penalty)
+
+    def departures(self) -> dict[str, Any]:
+        """How the entropy terms differ from the paper's. Empty by default, so that a run's key is as it always was."""
+        changes: dict[str, Any] = {} if self.entropy_share == 1 else {"entropy_share": self.entropy_share}
+        if self.users_penalty:
+            changes["penalty"] = penalty_identity(self.users_penalty, self.max_length)
+        return changes
 
     def select(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
@@ -161,7 +198,7 @@ def load_config(preset: str = "demo", file: str | Path | None = None, **override
     require_settings(overrides)
     settings = {key: value for layer in layers for key, value in layer.items() if not key.startswith("lambdas")}
     for plugin in _validated(plugins=settings.get("plugins", ())).plugins:
-        load_plugin(plugin)
+        load_for_study(plugin)
     if isinstance(words := settings.get("function_words"), str | Path) and _is_file_name(str(words)):
         settings["function_words"] = read_word_list(str(words))  # records then hold the words, not a name
     names = _validated(**settings).perturbations
@@ -212,19 +249,9 @@ def _validated(**settings: Any) -> Config:
 
 
 def _lambdas_in(layer: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    given = layer.get("lambdas", {})
-    if isinstance(given, str):
-        given = _parse_lambdas(given)
+    given = split_pairs(layer.get("lambdas", {}))
     lambdas = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
     return lambdas | {key.partition(".")[2]: value for key, value in layer.items() if key.startswith("lambdas.")}
-
-
-def _parse_lambdas(text: str) -> object:
-    """One number, or pairs such as `{del_func: 1, del_que: 5}` or `del_func=1,del_que=5`."""
-    pairs = [re.split("[:=]", part, maxsplit=1) for part in text.strip().strip("{}").split(",") if part.strip()]
-    if all(len(pair) == 2 for pair in pairs):
-        return {name.strip(" '\""): value.strip() for name, value in pairs}
-    return text
 
 
 def _preset_settings(preset: str) -> dict[str, Any]:

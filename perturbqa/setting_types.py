@@ -20,6 +20,16 @@ def split_list(value: Any) -> Any:
     return [value] if isinstance(value, str | int | float | Path) or frame_kind(value) else value
 
 
+def split_pairs(value: Any) -> Any:
+    """Command lines pass mappings as text, such as `{a: 1, b: 5}` or `a=1,b=5`. Anything else is left as it is."""
+    if not isinstance(value, str):
+        return value
+    pairs = [re.split("[:=]", part, maxsplit=1) for part in value.strip().strip("{}").split(",") if part.strip()]
+    if any(len(pair) != 2 for pair in pairs):
+        return value
+    return {name.strip(" '\""): text.strip(" '\"") for name, text in pairs}
+
+
 def _as_text(value: Any) -> Any:
     """A frame is saved to a file, so that records can name it and notebooks can be given it."""
     if frame_kind(value):
@@ -37,7 +47,7 @@ def _no_flag(value: Any) -> Any:
     return value
 
 
-Listed, Number = BeforeValidator(split_list), BeforeValidator(_no_flag)
+Listed, Paired, Number = BeforeValidator(split_list), BeforeValidator(split_pairs), BeforeValidator(_no_flag)
 Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], Listed]
 Count = Annotated[int, Number, Field(gt=0)]

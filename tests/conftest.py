@@ -9,7 +9,7 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 if not os.environ.get("PERTURBQA_TEST_GPU"):  # `make test-gpu` sets it; the other tests compare tensors on the CPU
-    os.environ["CUDA_VISIBLE_DEVICES"] = ""
+    os.environ |= {"CUDA_VISIBLE_DEVICES": "", "ACCELERATE_USE_CPU": "true"}  # the second hides Apple's MPS
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # faster for tiny models
 
 
@@ -61,7 +61,9 @@ def cache_folder(tmp_path, monkeypatch):
 
 @pytest.fixture(autouse=True)
 def _forget_registered_perturbations():
-    from perturbqa.perturbations.registry import USERS
+    from perturbqa.plugins import Registry
 
     yield
-    USERS.clear()
+    for registry in Registry.every:
+        registry.direct.clear()
+        registry.by_plugin.clear()

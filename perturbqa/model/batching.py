@@ -62,6 +62,14 @@ class Batch:
         weights[:, 0] += ~self.in_context.any(dim=1)  # a context without tokens has one outcome, and no entropy
         return weights
 
+    def in_full(self, logits: torch.Tensor, entropy_over: str) -> tuple[torch.Tensor, torch.Tensor]:
+        """The logits with each stand-in repeated by its weight, as if padded in full, and which of them count."""
+        windows = len(logits)
+        columns = torch.arange(logits.shape[2], device=logits.device).repeat(windows)
+        columns = columns.repeat_interleave(self.weights.flatten().long()).view(windows, 1, -1)
+        counted = self.entropy_weights(entropy_over).gather(1, columns[:, 0]) > 0
+        return logits.gather(2, columns.expand(-1, 2, -1)), counted
+
 
 def collate(rows: Sequence[Row], padding: Padding, device: torch.device) -> Batch:
     shape = (len(rows), max(row.width for row in rows))

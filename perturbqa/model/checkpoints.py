@@ -4,21 +4,28 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
+from perturbqa.config import RECIPE
+from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
-from perturbqa.files import file_sha256, remove, replacing, write_bytes
+from perturbqa.files import digest, file_sha256, remove, replacing, write_bytes
 from perturbqa.model.reader import Reader
+from perturbqa.model.run_identity import RunIdentity
 from perturbqa.progress import is_main_process, say
 
+if TYPE_CHECKING:
+    from perturbqa.model.training import Trainer
+
 FORMAT = "1"
-KEPT = 2  # the previous one too, in case the newest never reached the disk
+KEPT = 2  # the previous one too, in case the newest never reached the disk, or Drive
 _OURS = re.compile(r"\.?step-\d{8}\.(safetensors|sha256)(\.\w+\.partial)?")  # also what a killed writer left
 
 
@@ -43,7 +50,7 @@ class History:
 
 
 class Checkpoints:
-    """Saves by time or steps into `folder`, or never if that is None. `run` names what is being trained."""
+    """Saves by time or steps into `folder`, or never if that is None. `run` and `identity` say what is trained."""
 
     def __init__(
         self,
@@ -51,14 +58,22 @@ class Checkpoints:
         run: str,
         reader: Reader,
         optimizer: torch.optim.Optimizer,
-        scaler: torch.amp.GradScaler,
+        scaler: torch.amp.GradScaler | None,
+        identity: RunIdentity | None = None,
     ) -> None:
-        self._folder, self._run, self._config = folder, run, reader.config
+        self._folder, self._run, self._identity, self._config = folder, run, identity, reader.config
         self._optimizer, self._scaler = optimizer, scaler
         self._accelerator = reader.hardware.accelerator
         self._parameters = {name: p for name, p in reader.model.named_parameters() if p.requires_grad}
         self._last_save = time.monotonic()
         self._whole: list[Path] = []
+
+    @classmethod
+    def of_run(cls, folder: Path | None, trainer: "Trainer", examples: Sequence[Example]) -> "Checkpoints":
+        reader, ids = trainer.reader, [example.id for example in examples]
+        run = digest([trainer.seed, dict(trainer.lambdas), ids, reader.config.select(*RECIPE)])
+        identity = RunIdentity(reader, examples, trainer.views) if folder else None
+        return cls(Path(folder) if folder else None, run, reader, trainer.optimizer, trainer.scaler, identity)
 
     def resume(self) -> History:
         """Restore the newest whole checkpoint, if there is one."""
@@ -73,6 +88,8 @@ class Checkpoints:
                 self._accelerator.wait_for_everyone()  # before the main process prunes what others are reading
                 return history
             say(f"{path} is damaged or incomplete; going back to the checkpoint before it")
+        if self._identity:
+            self._identity.begin()
         return History()
 
     def save_if_due(self, history: History) -> None:
@@ -83,7 +100,6 @@ class Checkpoints:
             self._last_save = time.monotonic()
 
     def _save(self, folder: Path, history: History) -> None:
-        self._prune(folder, keep=KEPT - 1)  # first, so that the folder never holds more than KEPT
         tensors = {f"weights/{name}": parameter.detach() for name, parameter in self._parameters.items()}
         for index, state in self._optimizer.state_dict()["state"].items():
             tensors |= {f"optimizer/{index}/{key}": value for key, value in state.items()}
@@ -91,16 +107,18 @@ class Checkpoints:
             "format": FORMAT,
             "run": self._run,
             "history": json.dumps(asdict(history)),
-            "scaler": json.dumps(self._scaler.state_dict()),
+            "scaler": json.dumps(self._scaler.state_dict() if self._scaler else {}),
+            **(self._identity.notes() if self._identity else {}),
         }
         path = folder / f"step-{history.steps:08d}.safetensors"
         with replacing(path) as temporary:
             save_file(tensors, temporary, notes)
             write_bytes(_checksum_file(path), file_sha256(temporary).encode())
         self._whole.append(path)
+        self._prune(folder)
 
-    def _prune(self, folder: Path, keep: int) -> None:
-        self._whole = self._whole[-keep:]
+    def _prune(self, folder: Path) -> None:
+        self._whole = self._whole[-KEPT:]
         kept = {*self._whole, *map(_checksum_file, self._whole)}
         for path in set(folder.glob("*")) - kept:
             if _OURS.fullmatch(path.name):
@@ -113,6 +131,8 @@ class Checkpoints:
             raise PerturbQAError(f"{path} has format {notes['format']}, from a newer perturbqa; upgrade to resume it")
         if notes["run"] != self._run:
             raise PerturbQAError(f"{path} belongs to a run with other data or settings; give each run its own folder")
+        if self._identity:
+            self._identity.resume(notes, path)
         states: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in load_file(path).items():
             kind, _, name = key.partition("/")
@@ -122,7 +142,7 @@ class Checkpoints:
                 index, _, entry = name.partition("/")
                 states.setdefault(int(index), {})[entry] = tensor.clone()  # not a view of a file that will be pruned
         self._optimizer.load_state_dict({**self._optimizer.state_dict(), "state": states})
-        if scaler := json.loads(notes["scaler"]):
+        if self._scaler and (scaler := json.loads(notes["scaler"])):
             self._scaler.load_state_dict(scaler)
         return History(**json.loads(notes["history"]))
 

@@ -2,14 +2,18 @@
 
 import os
 import platform
+import shutil
+import subprocess
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeVar
+from unittest.mock import patch
 
 import torch
 from accelerate import Accelerator
+from accelerate.state import AcceleratorState, GradientState
 
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
@@ -24,10 +28,29 @@ _ZEN_5 = 26  # its CPU family; Zen 4 runs AVX-512 at half width, and gains nothi
 _KERNELS_KEPT = 64  # enough for the shapes of one pass, forwards and backwards
 
 
-def start_accelerator() -> Accelerator:
-    # Mixed precision is left to torch: accelerate fixes it once per process, and a notebook may change it.
+@contextmanager
+def separate_state() -> Iterator[None]:
+    """What accelerate builds meanwhile keeps its settings to itself.
+
+    It would fix one precision for the whole process. But a notebook may change ours, or run an accelerator of its own.
+    """
+    with patch.object(AcceleratorState, "_shared_state", {}), patch.object(GradientState, "_shared_state", {}):
+        yield
+
+
+def new_accelerator(precision: str = "fp32", **options: Any) -> Accelerator:
     # Several processes without a GPU must be told so, or each would train alone.
-    return Accelerator(mixed_precision="no", cpu=process_count() > 1 and not torch.cuda.is_available())
+    on_cpu = process_count() > 1 and not torch.cuda.is_available()
+    accelerator = Accelerator(mixed_precision="no" if precision == "fp32" else precision, cpu=on_cpu, **options)
+    if precision == "fp16" and accelerator.device.type == "cpu":  # accelerate would compute in fp32, and not say so
+        accelerator.native_amp, accelerator.scaler = True, torch.amp.GradScaler("cpu")
+    return accelerator
+
+
+def start_accelerator() -> Accelerator:
+    """For the device and the processes. Training makes its own, in its precision."""
+    with separate_state():
+        return new_accelerator()
 
 
 def native_precision(device: torch.device) -> str:
@@ -61,6 +84,8 @@ class Hardware:
         accelerator = start_accelerator()
         precision = native_precision(accelerator.device) if config.precision == "auto" else config.precision
         is_cpu = accelerator.device.type == "cpu"
+        if is_cpu and (warning := unused_gpu()):
+            say(warning)
         budget, pass_cost = (2048, 64) if is_cpu else (16384, 1024)
         return cls(accelerator, precision, config.token_budget or budget, pass_cost, is_cpu and is_mkl_slow())
 
@@ -80,6 +105,7 @@ class Hardware:
         return name if processes == 1 else f"{processes} x {name}"
 
     def autocast(self) -> torch.autocast:
+        """For prediction, which has nothing for accelerate to prepare."""
         mixed = self.precision != "fp32"
         return torch.autocast(self.device.type, _DTYPES[self.precision] if mixed else None, enabled=mixed)
 
@@ -106,17 +132,38 @@ class Hardware:
         while True:
             try:
                 return work()
-            except torch.OutOfMemoryError:
+            except RuntimeError as error:
+                # Apple's MPS raises no class of its own.
+                if not isinstance(error, torch.OutOfMemoryError) and "MPS backend out of memory" not in str(error):
+                    raise
                 if self.token_budget <= _SMALLEST_BUDGET:
                     break
             # Outside the handler, whose traceback would keep the failed tensors alive.
             self.token_budget //= 2
-            torch.cuda.empty_cache()
+            (torch.mps if self.device.type == "mps" else torch.cuda).empty_cache()
             say(f"Out of memory; continuing with token_budget={self.token_budget}")
         raise PerturbQAError(
             f"Out of memory on {self.describe()} with one window at a time; "
             "lower max_length or trainable_layers, or choose a smaller model"
         )
+
+
+def unused_gpu() -> str:
+    """A warning if the machine has an NVIDIA GPU that torch cannot use, and that the user has not hidden."""
+    if os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1") or torch.cuda.is_available():
+        return ""
+    if not (tool := shutil.which("nvidia-smi")):
+        return ""
+    query = [tool, "--query-gpu=name,driver_version", "--format=csv,noheader"]
+    reply = subprocess.run(query, capture_output=True, text=True)
+    if reply.returncode or not reply.stdout.strip():  # a cluster's nodes have the tool, with or without a GPU
+        return ""
+    name, _, driver = reply.stdout.splitlines()[0].rpartition(", ")
+    build = f"was built for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
+    return (
+        f"Warning: computing on the CPU, although there is a GPU ({name}, driver {driver}). This torch {build}; "
+        "install a build that suits the driver, as with `make TORCH=cu126 install`"
+    )
 
 
 def _suit_varying_shapes() -> None:

@@ -7,9 +7,16 @@
 import torch
 from torch import Tensor
 
+from perturbqa.errors import PerturbQAError
+
 
 def log_probabilities(logits: Tensor, weights: Tensor) -> Tensor:
     """A log-softmax in fp32, in which each column counts `weights` times."""
+    if logits.ndim != 3 or logits.shape[1] != 2 or weights.shape not in (logits.shape[::2], (1, logits.shape[2])):
+        raise PerturbQAError(
+            f"Logits should have the shape (windows, 2, positions) and weights (windows, positions), "
+            f"not {tuple(logits.shape)} and {tuple(weights.shape)}"
+        )
     logits = logits.float().masked_fill(weights[:, None] == 0, -torch.inf)
     weighted = logits + weights[:, None].log()
     return logits - weighted.logsumexp(dim=-1, keepdim=True)
@@ -32,3 +39,18 @@ def entropy(logits: Tensor, weights: Tensor) -> Tensor:
 def objective(means: Tensor, lambdas: Tensor) -> Tensor:
     """Eq. 3 and 5. `means` holds the cross-entropy, then each perturbation's entropy."""
     return means[0] - (lambdas * means[1:]).sum()
+
+
+def entropy_loss(start_logits: Tensor, end_logits: Tensor, mask: Tensor | None = None) -> Tensor:
+    """Minus the mean entropy of a batch, for a loop of your own: `cross_entropy + lambda * entropy_loss(...)`.
+
+    Each argument has the shape (windows, positions), and `mask` is 1 where a position counts. The paper's entropy
+    counts padding too: pad to 384 positions, and give no mask.
+    """
+    mask = torch.ones_like(start_logits) if mask is None else mask
+    shapes = [tuple(tensor.shape) for tensor in (start_logits, end_logits, mask)]
+    if len(set(shapes)) > 1 or len(shapes[0]) != 2 or 0 in shapes[0]:
+        raise PerturbQAError(f"start_logits, end_logits and mask need one shape, (windows, positions), not {shapes}")
+    if not (((mask == 0) | (mask == 1)).all() and mask.any(dim=1).all()):
+        raise PerturbQAError("The mask should hold only 0 and 1, and at least one 1 for each window")
+    return -entropy(torch.stack([start_logits, end_logits], dim=1), mask.float()).mean()

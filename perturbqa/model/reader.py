@@ -30,6 +30,7 @@ class Reader:
         self.tokenizer = tokenizer
         self.windows = Windower(tokenizer, config)
         self.padding = _padding(model, tokenizer, config)
+        self.last_start: list[float] = []  # see RunIdentity
         heads = [m for m in model.modules() if isinstance(m, torch.nn.Linear) and m.out_features == 2]
         heads[-1].register_forward_hook(_in_fp32)
 
@@ -44,11 +45,17 @@ class Reader:
         hardware: Hardware | None = None,
     ) -> "Reader":
         """Load a hub model or a folder. Without `new_head_seed`, its QA head must be trained already."""
+        revision = revision or config.revisions.get(str(name))
         tokenizer = load_tokenizer(name, revision)
         torch.manual_seed(new_head_seed or 0)
         with _loading(name):
             model, report = AutoModelForQuestionAnswering.from_pretrained(
-                name, revision=revision, dtype=torch.float32, trust_remote_code=False, output_loading_info=True
+                name,
+                revision=revision,
+                num_labels=2,  # start and end, whatever a classifier or a ranker had
+                dtype=torch.float32,
+                trust_remote_code=False,
+                output_loading_info=True,
             )
         missing = sorted(report["missing_keys"])
         if any(key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key for key in missing):
@@ -90,9 +97,25 @@ class Reader:
 
     def logits(self, batch: Batch) -> torch.Tensor:
         """Start and end logits, of shape (windows, 2, positions)."""
-        with self.hardware.autocast(), self.hardware.kernels():
-            output = self.model(**batch.inputs)
+        with self.hardware.autocast():
+            return self.forward(batch.inputs)
+
+    def forward(self, inputs: dict[str, torch.Tensor]) -> torch.Tensor:
+        """The same, in the caller's precision."""
+        with self.hardware.kernels():
+            output = self.model(**inputs)
         return torch.stack([output.start_logits, output.end_logits], dim=1)
+
+    @contextmanager
+    def training(self) -> Iterator[None]:
+        """Plain attention, except on NVIDIA's GPUs: FastDropout needs it, and MPS has no fused one with dropout."""
+        before = self.model.config._attn_implementation
+        if self.hardware.device.type in ("cpu", "mps"):
+            self.model.set_attn_implementation("eager")
+        try:
+            yield
+        finally:
+            self.model.set_attn_implementation(before)
 
 
 def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:

@@ -1,19 +1,17 @@
 """Perturbations by name: the paper's, our two controls, and those that users register."""
 
-import re
-import runpy
-from collections.abc import Callable
-from pathlib import Path
-from random import Random
-from typing import TypeVar
+from collections.abc import Callable, Iterable
+from functools import partial
+from typing import TypeVar, overload
 
 from perturbqa.data.example import Example
-from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.perturbations.paper import del_func, del_que, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.spacing import despace, respace
+from perturbqa.plugins import Registry
+from perturbqa.plugins import load_plugin as load_plugin
 
-Perturbation = Callable[[Example, Random], Perturbed | Example | str | tuple[str, str]]
+Perturbation = Callable[..., Perturbed | Example | str | tuple[str, str]]
 P = TypeVar("P", bound=Perturbation)
 
 PAPER: dict[str, Perturbation] = {
@@ -23,34 +21,24 @@ PAPER: dict[str, Perturbation] = {
     "shuf_sent": shuf_sent,
 }
 CONTROLS: dict[str, Perturbation] = {"respace": respace, "despace": despace}
-USERS: dict[str, Perturbation] = {}
+PERTURBATIONS = Registry("perturbation", reserved=[*PAPER, *CONTROLS, "clean", "none", "all", "untrained"])
+USERS = PERTURBATIONS.direct
 
-_RESERVED = {*PAPER, *CONTROLS, "clean", "none", "all", "untrained"}
 
-
-def register(function: P) -> P:
+@overload
+def register(function: P, *, version: object = None) -> P: ...
+@overload
+def register(*, version: object) -> Callable[[P], P]: ...
+def register(function: P | None = None, *, version: object = None) -> P | Callable[[P], P]:
     """Add `function(example, rng)` as a perturbation under its own name. Use it as a decorator.
 
     The function returns the new context, a `(question, context)` pair, an `Example` or a `Perturbed`.
-    It must take all its randomness from `rng`, a `random.Random`.
+    It must take all its randomness from `rng`, a `random.Random`. With a third parameter named `others`, it also
+    gets the other examples of the same file. Records made under another `version` are not reused.
     """
-    name = getattr(function, "__name__", "")
-    if not re.fullmatch(r"[A-Za-z]\w*", name) or name in _RESERVED:
-        raise PerturbQAError(f"Cannot register a perturbation as {name!r}: define a function with a name of its own")
-    USERS[name] = function
-    return function
+    add = partial(PERTURBATIONS.add, version=version)
+    return add if function is None else add(function)
 
 
-def registered() -> dict[str, Perturbation]:
-    return PAPER | USERS | CONTROLS
-
-
-def load_plugin(path: str) -> None:
-    """Run a user's Python file, which registers perturbations."""
-    file = Path(path).expanduser()
-    if not file.is_file():
-        raise PerturbQAError(f"{path}: no such plugin file")
-    try:
-        runpy.run_path(str(file))
-    except Exception as error:
-        raise PerturbQAError(f"{path}: {type(error).__name__}: {first_line(error)}") from error
+def registered(plugins: Iterable[str] = ()) -> dict[str, Perturbation]:
+    return PAPER | PERTURBATIONS.known(plugins) | CONTROLS

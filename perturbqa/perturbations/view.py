@@ -1,7 +1,9 @@
 """A view is how a model sees an example: clean, or through one or more perturbations."""
 
+import hashlib
+import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from random import Random
 
 import numpy as np
@@ -10,11 +12,13 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.files import digest
 from perturbqa.perturbations.language import ENGLISH, Language
+from perturbqa.perturbations.others import Others, by_id, takes_others
 from perturbqa.perturbations.paper import KeepAnswer, del_func, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
-from perturbqa.perturbations.registry import CONTROLS, registered
+from perturbqa.perturbations.registry import CONTROLS, PERTURBATIONS, Perturbation, registered
 
 CLEAN = "clean"
+_REPEATED = 16  # examples on which a user's function is called twice
 
 # Every record's key holds what its perturbations do to these. Editing them makes all stored runs stale.
 _PROBES = (
@@ -54,6 +58,8 @@ class View:
     keep_answer: KeepAnswer = True
     spacing: str = "natural"
     language: Language = ENGLISH
+    plugins: tuple[str, ...] = field(default=(), compare=False)
+    others: Sequence[Example] = field(default=(), compare=False, repr=False)
 
     def __post_init__(self) -> None:
         for step in self._steps():
@@ -67,6 +73,16 @@ class View:
 
     def __call__(self, example: Example, seed: int = 0, epoch: int = 0) -> Perturbed:
         return self.show(example, seed, epoch)[0]
+
+    @property
+    def users_functions(self) -> dict[str, Perturbation]:
+        known = PERTURBATIONS.known(self.plugins)
+        return {step: known[step] for step in self._steps() if step in known}
+
+    def drawing_on(self, examples: Sequence[Example]) -> "View":
+        """This view for the examples of one file, which a perturbation gets if it asks for `others`."""
+        is_needed = any(map(takes_others, self.users_functions.values()))
+        return replace(self, others=sorted(examples, key=by_id)) if is_needed else self
 
     def show(self, example: Example, seed: int = 0, epoch: int = 0) -> tuple[Perturbed, bool]:
         """The perturbed example, and whether the perturbation, apart from `spacing`, could change it."""
@@ -88,14 +104,29 @@ class View:
 
     def fingerprint(self) -> str:
         """A digest of what this view does, not of its source, so that refactoring costs no run."""
+        self._require_repeatable(_PROBES)
+        outputs = [self._text(probe, seed) for probe in _PROBES for seed in (0, 1)]
+        return digest([outputs, language] if (language := self._language_digest()) else outputs)
 
-        def outputs() -> list[tuple[str, str]]:
-            return [(p.question, p.context) for probe in _PROBES for p in (self(probe, 0), self(probe, 1))]
+    def behaviour(self, examples: Sequence[Example]) -> str:
+        """A digest of the versions of the user's functions in this view, and of what it does to these examples."""
+        self._require_repeatable(examples[:_REPEATED])
+        checksum = hashlib.sha256(json.dumps(self.versions).encode())
+        for example in examples:
+            checksum.update(json.dumps(self._text(example)).encode())
+        return checksum.hexdigest()[:12]
 
-        first = outputs()
-        if first != outputs():
+    @property
+    def versions(self) -> list[str | None]:
+        return [PERTURBATIONS.versions.get(id(function)) for function in self.users_functions.values()]
+
+    def _text(self, example: Example, seed: int = 0) -> tuple[str, str]:
+        perturbed = self(example, seed)
+        return perturbed.question, perturbed.context
+
+    def _require_repeatable(self, examples: Sequence[Example]) -> None:
+        if self.users_functions and list(map(self._text, examples)) != list(map(self._text, examples)):
             raise PerturbQAError(f"Perturbation {self.name!r} is not repeatable: take all randomness from `rng`")
-        return digest([first, language] if (language := self._language_digest()) else first)
 
     def _language_digest(self) -> str:
         """Empty for English. The probes are English, so they would not show what another language changes."""
@@ -110,8 +141,12 @@ class View:
             return shuf_word(example, rng, self.keep_answer, self.language)
         if step in ("del_func", "shuf_sent"):
             return (del_func if step == "del_func" else shuf_sent)(example, rng, self.language)
+        function = registered(self.plugins)[step]
+        extra = {"others": Others(self.others, less=example)} if takes_others(function) else {}
+        if extra and not extra["others"]:
+            raise PerturbQAError(f"Perturbation {step!r} draws on `others`, and there is no other example")
         try:
-            result = registered()[step](example, rng)
+            result = function(example, rng, **extra)
         except Exception as error:
             cause = f"{type(error).__name__}: {first_line(error)}"
             raise PerturbQAError(f"Perturbation {step!r} failed on question {example.id!r}: {cause}") from error
@@ -148,6 +183,7 @@ def perturb(
     spacing: str = "natural",
     language: str = "en",
     function_words: Sequence[str] = (),
+    others: Sequence[Example] = (),
 ) -> Perturbed:
-    """Apply a perturbation by name. The result depends on the seed and the example, never on other examples."""
-    return View(name, keep_answer, spacing, Language.of(language, function_words))(example, seed)
+    """Apply a perturbation by name. `others` are the examples of the same file, for one that asks for them."""
+    return View(name, keep_answer, spacing, Language.of(language, function_words)).drawing_on(others)(example, seed)

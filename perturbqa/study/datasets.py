@@ -10,6 +10,7 @@ from perturbqa.data.reading import Reading
 from perturbqa.data.sources import SOURCES, content_sha256, is_official, locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.language import ENGLISH, Language
+from perturbqa.perturbations.view import View
 from perturbqa.progress import say
 from perturbqa.study.jobs import Test
 from perturbqa.study.records import DataUsed
@@ -40,6 +41,10 @@ class Datasets:
             return held_out
         taken = {example.id for example in held_out}
         return subsample([e for e in examples if e.id not in taken], test.size, by_group=test.part == "groups")
+
+    def view_of(self, test: Test) -> View:
+        """The test's view, able to draw on the test's whole file, so that a sample's size changes no input."""
+        return test.view.drawing_on(self.reading(test.data).examples)
 
     def describe(self, name: str, used: int) -> DataUsed:
         reading = self.reading(name)

@@ -9,7 +9,7 @@ from perturbqa.study.study import Study
 _TESTS = {"cross_perturbation": dev_tests, "other_domains": ood_tests, "adversarial": adversarial_tests}
 
 
-def frame(study: Study, experiment: str | None, text: bool) -> pd.DataFrame:
+def frame(study: Study, experiment: str | None, text: bool, extra: bool = False) -> pd.DataFrame:
     if text:
         raise PerturbQAError("Records hold no text")
     config, names = study.config, [experiment] if experiment else _TESTS

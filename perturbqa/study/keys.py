@@ -1,18 +1,21 @@
 """What determines each record. A record is reused exactly when all of it is unchanged."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import regex
 
 from perturbqa.config import PUBLISHED, READING, RECIPE, TRAINING_PRESETS, Config
+from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import digest, file_sha256
 from perturbqa.perturbations.view import View
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.jobs import UNTRAINED, Run, Test, dev_tests
+from perturbqa.study.own_functions import OwnFunctions, adopts
 from perturbqa.study.store import SUFFIX
 
 METHOD_VERSION = 1
@@ -48,39 +51,88 @@ def not_published(what: str) -> PerturbQAError:
 class Keys:
     """`pinned` holds a published study's checksums, revisions and fingerprints, in place of its data and models."""
 
-    def __init__(self, config: Config, datasets: Datasets, pinned: Mapping[str, Any] | None = None) -> None:
-        self._config, self._datasets, self._is_pinned = config, datasets, pinned is not None
+    def __init__(
+        self, config: Config, datasets: Datasets, pinned: Mapping[str, Any] | None = None, records: Path | None = None
+    ) -> None:
+        self._config, self._datasets, self._is_pinned, self._records = config, datasets, pinned is not None, records
         self.identities: dict[str, Any] = dict(pinned or {})
+        self.own_functions = OwnFunctions()
 
     def training(self, run: Run, lambdas: Mapping[str, float]) -> Key:
         config = self._config
         inputs: dict[str, Any] = {"method": self._method(), "revision": self.revision(run.model)}
-        label = UNTRAINED
-        if run.is_trained:
-            spacing = run.spacing or config.spacing
-            # A list, because the order of the terms decides which random numbers each one gets.
-            terms = [[*self._view(replace(config.view(name), spacing=spacing)), w] for name, w in lambdas.items()]
-            inputs |= config.select(*RECIPE)
-            inputs |= {"seed": run.seed, "data": self._data(config.train_data), "terms": terms}
-            label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
-        return Key(f"{_slug(run.model)}/{label}-{digest(inputs)}/training{SUFFIX}", inputs)
+        if not run.is_trained:
+            return self._key(f"{_slug(run.model)}/{UNTRAINED}-", f"/training{SUFFIX}", inputs)
+        views = [replace(config.view(name), spacing=run.spacing or config.spacing) for name in lambdas]
+        # A list, because the order of the terms decides which random numbers each one gets.
+        terms = [[*self._view(view), weight] for view, weight in zip(views, lambdas.values(), strict=True)]
+        inputs |= config.select(*RECIPE) | (config.departures() if terms else {})
+        inputs |= {"seed": run.seed, "data": self._data(config.train_data), "terms": terms}
+        label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
+        return self._key(f"{_slug(run.model)}/{label}-", f"/training{SUFFIX}", inputs, views)
 
     def evaluation(self, training: Key, test: Test) -> Key:
         inputs = self._prediction(training) | self._questions(test) | {"view": self._view(test.view)}
-        return Key(f"{training.folder}/{_slug(test.data)}-{test.view.name}-{digest(inputs)}{SUFFIX}", inputs)
+        return self._key(f"{training.folder}/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs, [test.view], test)
 
     def distributions(self, training: Key) -> Key:
-        views = [self._view(test.view) for test in dev_tests(self._config)]
-        inputs = self._prediction(training) | self._questions(DISTRIBUTIONS_TEST) | {"views": views}
-        return Key(f"{training.folder}/distributions-{digest(inputs)}{SUFFIX}", inputs)
+        views = self.distribution_views()
+        inputs = self._prediction(training) | self._questions(DISTRIBUTIONS_TEST)
+        inputs |= {"views": [self._view(view) for view in views]}
+        return self._key(f"{training.folder}/distributions-", SUFFIX, inputs, views, DISTRIBUTIONS_TEST)
+
+    def distribution_views(self) -> list[View]:
+        """Those of the dev set, less any of the user's that cannot take the sample's questions."""
+
+        def takes_sample(view: View) -> bool:
+            try:
+                return bool(self._behaviour(view, DISTRIBUTIONS_TEST))
+            except PerturbQAError:  # as when it looks ids up
+                return False
+
+        views = (test.view for test in dev_tests(self._config))
+        return [view for view in views if not view.users_functions or takes_sample(view) or self._is_early(view)]
 
     def cue(self, tokenizer: str, test: Test) -> Key:
         inputs = {"method": self._method(), "revision": self.revision(tokenizer), "view": self._view(test.view)}
         inputs |= self._questions(test)
-        return Key(f"{_slug(tokenizer)}/cue/{_slug(test.data)}-{test.view.name}-{digest(inputs)}{SUFFIX}", inputs)
+        return self._key(f"{_slug(tokenizer)}/cue/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs)
 
     def revision(self, model: str) -> str:
-        return self._identity(f"the model {model}", lambda: _revision(model))
+        return self._identity(f"the model {model}", lambda: _revision(model, self._config.revisions.get(model)))
+
+    def _key(
+        self, start: str, end: str, inputs: dict[str, Any], views: Sequence[View] = (), test: Test | None = None
+    ) -> Key:
+        """The `views` are applied to the `test`, or else to the training examples."""
+        plain = Key(f"{start}{digest(inputs)}{end}", inputs)
+        own = [view for view in views if view.users_functions and not self._is_early(view)]
+        if not own:
+            return plain
+        behaviours = {view.name: self._behaviour(view, test) for view in own}
+        if self._records and all(version is None for view in own for version in view.versions):
+            record = self._records / plain.name
+            if record.is_file() if self._is_pinned else adopts(record, behaviours):
+                return plain
+        inputs = inputs | {"own_functions": behaviours}
+        return Key(f"{start}{digest(inputs)}{end}", inputs)
+
+    def _behaviour(self, view: View, test: Test | None) -> str:
+        where = f"{test.data}, {self._questions(test)['size']} {test.part}" if test else "the training data"
+        what = f"{view.describe()}, on {where}"
+        if not self._is_pinned:
+            self.identities[what] = self.own_functions.behaviour(what, partial(self._shown, view, test))
+        return self._identity(what, str)
+
+    def _shown(self, view: View, test: Test | None) -> tuple[View, list[Example]]:
+        if test:
+            return self._datasets.view_of(replace(test, view=view)), self._datasets.for_test(test)
+        examples = self._datasets.for_training(self._config)
+        return view.drawing_on(examples), examples
+
+    def _is_early(self, view: View) -> bool:
+        """Whether the study was published before users' functions were checked on its own examples."""
+        return self._is_pinned and not any(what.startswith(f"{view.describe()}, on ") for what in self.identities)
 
     def _prediction(self, training: Key) -> dict[str, Any]:
         return {"training": digest(training.inputs), **self._config.select(*READING, "max_answer_length")}
@@ -99,6 +151,8 @@ class Keys:
         return self._identity(f"the data {name}", lambda: self._datasets.sha256(name))
 
     def _view(self, view: View) -> list[str]:
+        if view.users_functions and not self._is_pinned:  # it may have been registered anew
+            self.identities[view.describe()] = self.own_functions.fingerprint(view)
         return [view.name, self._identity(view.describe(), view.fingerprint)]
 
     def _identity(self, what: str, find: Callable[[], Any]) -> Any:
@@ -109,7 +163,7 @@ class Keys:
         return self.identities[what]
 
 
-def _revision(model: str) -> str:
+def _revision(model: str, asked: str | None = None) -> str:
     """A hub model's commit, or a digest of a folder's files."""
     folder = Path(model).expanduser()
     if folder.is_dir():
@@ -119,10 +173,11 @@ def _revision(model: str) -> str:
     from huggingface_hub import hf_hub_download
 
     try:
-        return Path(hf_hub_download(model, "config.json")).parent.name
+        return Path(hf_hub_download(model, "config.json", revision=asked)).parent.name
     except Exception as error:  # the hub client passes on its HTTP library's errors too
+        which = f"{model} at revision {asked}" if asked else model
         raise PerturbQAError(
-            f"Cannot get the model {model}: it is not a folder, and the hub says: {first_line(error)}"
+            f"Cannot get the model {which}: it is not a folder, and the hub says: {first_line(error)}"
         ) from error
 
 

@@ -26,6 +26,9 @@ class Ledger:
     def resume_folder(self, run: Key) -> Path:
         return self.out / "resume" / run.folder
 
+    def log_folder(self, run: Key) -> Path:
+        return self.out / "logs" / run.folder
+
     def steps_checkpointed(self, run: Key) -> int:
         files = self.resume_folder(run).glob("step-*.safetensors")
         return max((int(file.stem.removeprefix("step-")) for file in files), default=0)

@@ -93,16 +93,21 @@ class _Clock:
             examples = study.datasets.for_training(config)
             steps = config.epochs * math.ceil(len(examples) / config.batch_size)
             share_left = 1 - (study.ledger.steps_checkpointed(key) if key else 0) / steps
-            tokens = sum(self._tokens(examples, config.view(name)) for name in (CLEAN, *run.perturbations(config)))
+            tokens = sum(
+                self._tokens(examples, config.view(name).drawing_on(examples)) for name in run.perturbations(config)
+            )
+            tokens = self._tokens(examples, View(CLEAN)) + config.entropy_share * tokens
             seconds += share_left * config.epochs * tokens / self._training_rate()
             paid.update([key.name] if key else [])
         for test in job.tests:
             if not (key and study.ledger.evaluation(key, test)):
-                seconds += self._tokens(study.datasets.for_test(test), test.view) / self._evaluation_rate()
+                seconds += (
+                    self._tokens(study.datasets.for_test(test), study.datasets.view_of(test)) / self._evaluation_rate()
+                )
         return seconds
 
     def _tokens(self, examples: Sequence[Example], view: View) -> float:
-        shown = [view(example) for example in examples[:_SAMPLE]]
+        shown = list(map(view, examples[:_SAMPLE]))
         windows = self._reader.windows([(p.question, p.context) for p in shown])
         return sum(len(window.input_ids) for own in windows for window in own) * len(examples) / len(shown)
 
@@ -110,8 +115,9 @@ class _Clock:
         from perturbqa.model.training import Trainer
 
         config = self._study.config
-        examples = self._study.datasets.for_training(config)[: config.batch_size]
-        trainer = Trainer(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), seed=0)
+        others = self._study.datasets.for_training(config)
+        examples = others[: config.batch_size]
+        trainer = Trainer(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), 0, others)
         trainer.step(examples[:1], 0, 0, 0.0)  # the first step allocates the optimizer's state
         started, tokens = time.perf_counter(), 0
         while time.perf_counter() - started < _TIMING_SECONDS:

@@ -19,7 +19,7 @@ from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests,
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
 from perturbqa.study.locks import is_claimed
-from perturbqa.study.records import CueRecord, Distribution, EvaluationRecord, Manifest, TrainingRecord
+from perturbqa.study.records import CueRecord, Distribution, EvaluationRecord, Manifest, Rows, TrainingRecord
 from perturbqa.study.search import search_table
 from perturbqa.study.store import Store, read_manifest, write_manifest
 
@@ -28,9 +28,14 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
+_ROW = ["model", "condition", "seed", "weight", "spacing", "data", "part", "view", "keep_answer", "view_spacing", "id"]
+
 
 class Study:
-    """A preset with overrides, and the folder that holds its records and checkpoints (`out/<preset>` by default)."""
+    """A preset with overrides, and the folder that holds its records and checkpoints (`out/<preset>` by default).
+
+    With `read_only`, a missing record is an error, where it would otherwise be made.
+    """
 
     def __init__(
         self,
@@ -39,18 +44,20 @@ class Study:
         config: str | Path | None = None,
         out: str | Path | None = None,
         data_dir: str | Path | None = None,
+        read_only: bool = False,
         **settings: Any,
     ) -> None:
-        self.preset = preset
+        self.preset, self.read_only = preset, read_only
         self.config = load_config(preset, config, **settings)
         self.out = Path(out or Path("out", preset)).expanduser()
         self.manifest = read_manifest(published_folder()) if preset == PUBLISHED else None
         self.data_dir = data_folder(data_dir) if data_dir or not self.manifest else None
         self.datasets = Datasets(self.data_dir, self.config.text_language)
-        self.keys = Keys(self.config, self.datasets, self.manifest.identities if self.manifest else None)
         self.store = Store(published_folder() if self.manifest else self.out / "records")
+        pinned = self.manifest.identities if self.manifest else None
+        self.keys = Keys(self.config, self.datasets, pinned, self.store.folder)
         self.ledger = Ledger(self.out, self.store, self.keys)
-        self._winners: dict[tuple[str, str], float] = {}
+        self._winners: dict[tuple[str, ...], float] = {}
 
     def run(self, condition: str, seed: int | None = None, model: str | None = None) -> Run:
         """Name a run. The seed and the model default to the study's first."""
@@ -68,6 +75,7 @@ class Study:
 
     def complete(self, jobs: Sequence[Job]) -> None:
         """Make whatever records the jobs lack, the lambda search's included."""
+        self.keys.own_functions.check()
         # A second round is needed only if lost weights came out different, which outdates their earlier results.
         for attempt in range(3):
             pending = [job for job in jobs if not self.is_done(job)]
@@ -75,8 +83,11 @@ class Study:
                 return
             if self.manifest:
                 raise not_published(f"these settings ({pending[0].run})")
+            if self.read_only:
+                raise self._not_there(f"the records of {pending[0].run}")
             if attempt == 2:
                 raise PerturbQAError(f"The records of {pending[0].run} do not last in {self.out}; is that disk sound?")
+            self.keys.own_functions.forget()  # nothing is stored on the strength of a spot check
             self.worker.check([*pending, *(step for job in pending for step in self._searches_for(job.run))])
             self._work_off(pending)
 
@@ -86,39 +97,36 @@ class Study:
         for tokenizer, test in cue_tests(self.config):  # first: they are quick, and a bad name should stop us early
             self.cue(tokenizer, test)
         self.complete(jobs)
-        if not self.manifest:
+        if not self.manifest and not self.read_only:
             write_manifest(self.store.folder, self._manifest())
 
-    def frame(self, experiment: str | None = None, *, text: bool = False) -> pd.DataFrame:
-        """One row per run and question, of one experiment or of all. `text` adds the text, and so needs the data."""
+    def frame(self, experiment: str | None = None, *, text: bool = False, extra: bool = False) -> pd.DataFrame:
+        """One row per run and question, of one experiment or of all. `text` adds the text, and so needs the data.
+
+        `extra` adds the questions that only the `headline` conditions were asked.
+        """
         from perturbqa.study.frame import frame  # which imports this module
 
-        return frame(self, experiment, text)
+        return frame(self, experiment, text, extra)
 
     def results(self, jobs: Sequence[Job]) -> pd.DataFrame:
         """One row per run, test and question.
 
-        On adversarial sets `unit` is the question's group and `counted` marks the group's worst variant.
-        Elsewhere `unit` is the id, and every row is counted.
+        `part` is "held_out" for the lambda search's own questions, which no result may report. On adversarial sets it
+        is "groups", `unit` is the question's group and `counted` marks the group's worst variant. Elsewhere it is
+        "questions", `unit` is the id, and every row is counted.
         """
         self.complete(jobs)
         columns: dict[str, list[Any]] = defaultdict(list)
         for job in jobs:
+            key = self.key(job.run)
             for test in job.tests:
-                rows = _present(self.ledger.evaluation(self.key(job.run), test)).rows
-                shared = vars(job.run) | {
-                    "data": test.data,
-                    "view": test.view.name,
-                    "keep_answer": test.view.keep_answer,
-                }
-                own = dict(rows) | {name: [value] * len(rows.id) for name, value in shared.items()}
-                own |= {"unit": rows.id, "counted": [True] * len(rows.id)}
-                if test.part == "groups":
-                    worst = set(worst_variants(rows.id, rows.f1))
-                    own |= {"unit": map(group_of, rows.id), "counted": [i in worst for i in range(len(rows.id))]}
-                for name, values in own.items():
+                for name, values in _columns(job.run, test, _present(self.ledger.evaluation(key, test)).rows).items():
                     columns[name] += values
-        return pd.DataFrame(columns).astype({"effect": float, "weight": float}) if columns else pd.DataFrame()
+        if not columns:
+            return pd.DataFrame()
+        rows = pd.DataFrame(columns).astype({"effect": float, "weight": float})
+        return rows.drop_duplicates(_ROW, ignore_index=True)  # a larger sample holds every smaller one
 
     def training(self, run: Run) -> TrainingRecord:
         self._require_trained(run)
@@ -142,6 +150,7 @@ class Study:
     def checkpoint(self, run: Run) -> Path:
         """The folder of the run's Hugging Face checkpoint."""
         self._require_trained(run)
+        self.keys.own_functions.forget()
         self.worker.check([Job(run), *self._searches_for(run)])
         self._work_on(Job(run), keep_weights=True)
         return self.ledger.weights_folder(self.key(run))
@@ -169,6 +178,8 @@ class Study:
     def worker(self) -> "Worker":
         if self.manifest:
             raise not_published("weights, or for these settings")
+        if self.read_only:
+            raise self._not_there("some of what was asked for")
         from perturbqa.study.worker import Worker  # reading records should not wait for torch
 
         return Worker(self.config, self.datasets, self.keys, self.ledger)
@@ -209,15 +220,31 @@ class Study:
         if not is_searched(self.config, name):
             return self.config.stated_lambda(name)
         model = lambda_source(self.config, run.model)
-        if (model, name) not in self._winners:
-            self._winners[model, name] = float(self.search(model, name)["chosen"].idxmax())
-        return self._winners[model, name]
+        if self._search_of(model, name) not in self._winners:
+            winner = float(self.search(model, name)["chosen"].idxmax())
+            self._winners[self._search_of(model, name)] = winner
+        return self._winners[self._search_of(model, name)]
+
+    def _search_of(self, model: str, name: str) -> tuple[str, ...]:
+        """A user's function may be edited while the study is open, and its search is then another."""
+        if not self.config.view(name).users_functions and not self.config.users_penalty:
+            return model, name
+        job = search_jobs(self.config, model, name)[-1]
+        return model, name, self.keys.evaluation(self.key(job.run), job.tests[-1]).name
+
+    def _not_there(self, what: str) -> PerturbQAError:
+        return PerturbQAError(
+            f"{self.out} lacks {what}, and nothing is trained here. Finish the study first, with the notebook "
+            "run_study or `perturbqa reproduce`, and give it the same preset and settings"
+        )
 
     def _searches_for(self, run: Run) -> list[Job]:
         """The search jobs whose outcome the run needs and this study has not seen yet."""
         names = run.perturbations(self.config) if run.weight is None else ()
         model = lambda_source(self.config, run.model)
-        open_names = [n for n in names if is_searched(self.config, n) and (model, n) not in self._winners]
+        open_names = [
+            n for n in names if is_searched(self.config, n) and self._search_of(model, n) not in self._winners
+        ]
         return [job for name in open_names for job in search_jobs(self.config, model, name)]
 
     def _manifest(self) -> Manifest:
@@ -233,6 +260,22 @@ class Study:
     def _require_trained(run: Run) -> None:
         if not run.is_trained:
             raise PerturbQAError("The condition 'untrained' has no training and no checkpoint of its own")
+
+
+def _columns(run: Run, test: Test, rows: Rows) -> dict[str, list[Any]]:
+    view, size = test.view, len(rows.id)
+    shared = vars(run) | {"data": test.data, "view": view.name, "keep_answer": view.keep_answer}
+    own = dict(rows) | {name: [value] * size for name, value in shared.items()}
+    own |= {
+        "unit": rows.id,
+        "counted": [True] * size,
+        "part": [test.part] * size,
+        "view_spacing": [view.spacing] * size,
+    }
+    if test.part == "groups":
+        worst = set(worst_variants(rows.id, rows.f1))
+        own |= {"unit": list(map(group_of, rows.id)), "counted": [index in worst for index in range(size)]}
+    return own
 
 
 def _present(record: T | None) -> T:

@@ -3,10 +3,12 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from perturbqa.config import Config
 from perturbqa.files import remove, remove_partials, replacing
+from perturbqa.model.engine import require_trackers
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.reader import Reader, load_tokenizer
 from perturbqa.model.training import train
@@ -14,7 +16,7 @@ from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
 from perturbqa.study import evaluation
 from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import Job, Run, Test, dev_tests
+from perturbqa.study.jobs import Job, Run, Test
 from perturbqa.study.keys import DISTRIBUTIONS_TEST, Key, Keys
 from perturbqa.study.ledger import Ledger, weights_digest
 from perturbqa.study.locks import claim
@@ -32,13 +34,14 @@ class Worker:
 
     def check(self, jobs: Iterable[Job]) -> None:
         """Open every file and model that the jobs need, so that a bad one stops the study before it trains."""
+        require_trackers(self.config.report_to)
         for job in jobs:
             is_trained = job.run.is_trained
             if is_trained and self._first_time("training data"):
                 self.datasets.for_training(self.config)
             for test in filter(self._first_time, job.tests):
                 self.datasets.for_test(test)
-                test.view.fingerprint()
+                self.keys.evaluation(Key("", {}), test)  # which tries a user's function on these questions
             if self._first_time((job.run.model, is_trained)):
                 reader = self.load_initial(job.run)
                 if is_trained:
@@ -56,22 +59,20 @@ class Worker:
         with claim(ledger.out, key.folder, str(job.run)):
             if ledger.is_done(job, key) and not keep_weights:  # another command did it while we waited
                 return
-            is_trained = job.run.is_trained
+            is_trained, reader = job.run.is_trained, None
             if is_trained and not ledger.has_weights(key):
-                self._train(job.run, lambdas, key)
-            if is_trained:
+                reader = self._train(job.run, lambdas, key)
+            if not ledger.is_done(job, key):
+                if not is_trained:
+                    reader = self.load_initial(job.run)
+                reader = reader or Reader.load(ledger.weights_folder(key), self.config, hardware=self.hardware)
+                say(f"Evaluating {job.run if is_trained else job.run.model}")
+                for test in job.tests:
+                    self._evaluate(reader, key, test)
+                if job.distributions and not ledger.distributions(key):
+                    self._record_distributions(reader, key)
+            if is_trained:  # last, which gives Drive time to upload the weights
                 from_main(lambda: remove(ledger.resume_folder(key)))
-            if ledger.is_done(job, key):
-                return
-            if is_trained:
-                reader = Reader.load(ledger.weights_folder(key), self.config, hardware=self.hardware)
-            else:
-                reader = self.load_initial(job.run)
-            say(f"Evaluating {job.run if is_trained else job.run.model}")
-            for test in job.tests:
-                self._evaluate(reader, key, test)
-            if job.distributions and not ledger.distributions(key):
-                self._record_distributions(reader, key)
 
     def record_cue(self, tokenizer: str, test: Test) -> None:
         key, examples, started = self.keys.cue(tokenizer, test), self.datasets.for_test(test), time.perf_counter()
@@ -81,10 +82,11 @@ class Worker:
             record = CueRecord(inputs=key.inputs, provenance=self._since(started), data=data, **columns)
             self.ledger.store.write(key.name, record)
 
-    def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> None:
+    def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> Reader:
         say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
         reader, examples = self.load_initial(run), self.datasets.for_training(self.config)
-        history = train(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
+        logged = partial(train, log_folder=self.ledger.log_folder(key)) if self.config.report_to else train
+        history = logged(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
         if lost := history.counts["answers_in_no_window"]:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
         folder = self.ledger.weights_folder(key)
@@ -105,6 +107,8 @@ class Worker:
             counts=history.counts,
         )
         self.ledger.store.write(key.name, record)
+        reader.model.zero_grad()  # frees their memory for evaluation
+        return reader
 
     def _evaluate(self, reader: Reader, training: Key, test: Test) -> EvaluationRecord:
         if stored := self.ledger.evaluation(training, test):
@@ -113,7 +117,7 @@ class Worker:
         clean = None if is_clean else self._evaluate(reader, training, replace(test, view=View(CLEAN))).rows
         key, examples, started = self.keys.evaluation(training, test), self.datasets.for_test(test), time.perf_counter()
         record = EvaluationRecord(
-            rows=evaluation.evaluate(reader, examples, test.view, clean),
+            rows=evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean),
             inputs=key.inputs,
             provenance=self._since(started),
             weights=self.ledger.weights_of(training),
@@ -124,7 +128,7 @@ class Worker:
 
     def _record_distributions(self, reader: Reader, training: Key) -> None:
         key, started = self.keys.distributions(training), time.perf_counter()
-        views = [test.view for test in dev_tests(self.config)]
+        views = [self.datasets.view_of(replace(DISTRIBUTIONS_TEST, view=v)) for v in self.keys.distribution_views()]
         record = DistributionsRecord(
             distributions=evaluation.distributions(reader, self.datasets.for_test(DISTRIBUTIONS_TEST), views),
             inputs=key.inputs,

@@ -77,7 +77,9 @@ def test_kill_9_and_ctrl_c_lose_only_the_steps_since_a_checkpoint(tmp_path, comm
         process.send_signal(stop)
         errors = process.communicate()[1]
         assert "Traceback" not in errors and ("Interrupted" in errors) == (stop == signal.SIGINT)
-        assert 1 <= len(list(tmp_path.glob("resume/*/*/*.safetensors"))) <= 2
+        assert (
+            1 <= len(list(tmp_path.glob("resume/*/*/*.safetensors"))) <= 3
+        )  # the oldest goes only after the newest is there
     assert "Resuming after step" in cli(*command(tmp_path)).stderr
     assert weights(tmp_path) == uninterrupted
     assert not list(tmp_path.glob("resume/*/*")) and not list(tmp_path.rglob("*.partial"))

@@ -1,0 +1,93 @@
+"""From a step's examples to its labelled windows, made ready while the step before it runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass
+from random import Random
+
+from perturbqa.config import Config
+from perturbqa.data.example import Example
+from perturbqa.errors import PerturbQAError
+from perturbqa.model.batching import Row
+from perturbqa.model.reader import Reader
+from perturbqa.model.windows import NO_ANSWER
+from perturbqa.perturbations.view import View
+
+Perturb = Callable[[Sequence[Example], View, int, int], list[Example]]
+Scheduled = tuple[Sequence[Example], int, int]  # a step's examples, its epoch and its number
+
+
+def schedule(examples: Sequence[Example], config: Config, seed: int) -> list[Scheduled]:
+    """Every step of a run. Each epoch has its own order."""
+    if not examples:
+        raise PerturbQAError("There are no examples to train on")
+    if unlabelled := next((example for example in examples if not example.spans), None):
+        raise PerturbQAError(f"Question {unlabelled.id!r} has no answer span to train on; leave it out")
+    steps: list[Scheduled] = []
+    for epoch in range(config.epochs):
+        order = Random(f"{seed}/{epoch}").sample(examples, len(examples))
+        for first in range(0, len(order), config.batch_size):
+            steps.append((order[first : first + config.batch_size], epoch, len(steps)))
+    return steps
+
+
+@dataclass(frozen=True)
+class Step:
+    """One process's part of a step. Term 0 is the cross-entropy, and each perturbation adds one."""
+
+    seed: str
+    rows: list[Row]
+    expected: list[float]  # how many rows each term has on average, over the draws of `entropy_share`
+    counts: dict[str, int]
+
+
+class Steps:
+    def __init__(self, reader: Reader, views: Sequence[View], seed: int, perturb: Perturb) -> None:
+        self._reader, self._views, self._seed, self._perturb = reader, views, seed, perturb
+        self._started: dict[int, Future[Step]] = {}
+
+    def one_ahead(self, steps: Sequence[Scheduled]) -> Iterator[Scheduled]:
+        """Yield each step, having started on the next. Users' functions wait: they need not be safe in a thread."""
+        is_safe = not any(view.users_functions for view in self._views)
+        with ThreadPoolExecutor(1) as thread:
+            for place, step in enumerate(steps):
+                for later in steps[place : place + 2]:
+                    if is_safe and later[2] not in self._started:
+                        self._started[later[2]] = thread.submit(self._prepare, *later)
+                yield step
+
+    def get(self, examples: Sequence[Example], epoch: int, number: int) -> Step:
+        started = self._started.pop(number, None)
+        return started.result() if started else self._prepare(examples, epoch, number)
+
+    def _prepare(self, examples: Sequence[Example], epoch: int, number: int) -> Step:
+        reader, accelerator = self._reader, self._reader.hardware.accelerator
+        own = examples[accelerator.process_index :: accelerator.num_processes]
+        terms = [own, *(self._perturb(own, view, self._seed, epoch) for view in self._views)]
+        counts = {"tokens": 0, "answers_in_no_window": 0}
+        counts |= {f"unchanged/{v.name}": len(own) - len(x) for v, x in zip(self._views, terms[1:], strict=True)}
+        # What is not drawn is tokenized too. A mean over only the drawn windows would underweigh long passages.
+        windows = iter(reader.windows([(example.question, example.context) for shown in terms for example in shown]))
+        rows, expected = [], []
+        for term, shown in enumerate(terms):
+            drawn, chance = self._draw(examples, number, term)
+            term_windows = [next(windows) for _ in shown]
+            expected.append(chance * sum(map(len, term_windows)))
+            for example, its_windows in zip(shown, term_windows, strict=True):
+                if example.id not in drawn:
+                    continue
+                rng = Random(f"{self._seed}/{epoch}/{example.id}/{term}")
+                labels = [window.positions(example.spans[0]) if term == 0 else None for window in its_windows]
+                counts["answers_in_no_window"] += term == 0 and not any(labels)
+                for window, label in zip(its_windows, labels, strict=True):
+                    counts["tokens"] += len(window.input_ids)
+                    rows.append(
+                        Row(window, reader.padding.choose(len(window.input_ids), rng), term, label or NO_ANSWER)
+                    )
+        return Step(f"{self._seed}/{number}/{accelerator.process_index}", rows, expected, counts)
+
+    def _draw(self, examples: Sequence[Example], number: int, term: int) -> tuple[set[str], float]:
+        """The ids that a term sees in this step, the same on every process, and the chance of being among them."""
+        ids = list(dict.fromkeys(example.id for example in examples))
+        size = max(round(self._reader.config.entropy_share * len(ids)), 1) if term else len(ids)
+        return set(Random(f"{self._seed}/{number}/share/{term}").sample(ids, size)), size / len(ids)
