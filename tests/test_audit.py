@@ -11,7 +11,7 @@ from browser import browser, page  # noqa: F401
 from support import REAL_DATA, cli, example, needs_real_data, sample, write, write_csv
 
 import perturbqa
-from perturbqa.auditing.audit import Audit
+from perturbqa.auditing.audit import Audit, reference_audit
 from perturbqa.auditing.chapter import audit_from
 from perturbqa.auditing.example import DATA, MODEL, example_audit
 from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases, find_repeats
@@ -160,6 +160,26 @@ def test_the_stored_example_is_what_the_model_gives(tmp_path):
         assert [fresh[view][key] for key in MEASURES] == pytest.approx(
             [stored[view][key] for key in MEASURES], abs=0.01
         )
+
+
+def test_an_audit_of_stored_records_counts_what_it_can_without_their_text():
+    markup = report(reference_audit(perturbqa.Study("published"))).markup.lower()
+    assert markup.count("still sure on") == 4 and "abstains, %" in markup and "abstains:" in markup
+    assert "same answer" not in markup and "hold no text" in markup
+
+
+def test_a_case_shows_the_text_that_the_model_read_when_it_was_drawn_from_other_questions(tiny_model, file):
+    @perturbqa.register
+    def borrow(example, rng, others):
+        return rng.choice([other.context for other in others if other.context != example.context])
+
+    audit = perturbqa.audit(tiny_model("bert"), file, out=file.parent, perturbations="borrow", eval_size=3)
+    cases = audit.views["borrow"].cases
+    again = perturbqa.predict(
+        perturbqa.Reader.load(tiny_model("bert"), perturbqa.load_config("paper")),
+        [case.perturbed.example for case in cases],
+    )
+    assert len(cases) == 3 and [case.span for case in cases] == [prediction.span for prediction in again]
 
 
 @pytest.mark.parametrize("entropy", [0.9, 3.0])

@@ -83,14 +83,15 @@ def reference_audit(study: Study) -> Audit | None:
 
 
 def from_records(
-    model: str, config: Config, records: Mapping[str, EvaluationRecord], examples: Sequence[Example] | None
+    model: str, config: Config, records: Mapping[str, EvaluationRecord], examples: Sequence[Example] = ()
 ) -> Audit:
-    """`records` are by view. They hold no text, so answers can be compared only with the `examples` asked."""
-    clean = records[CLEAN]
+    """`records` are by view. They hold no text, so answers can be compared only with the `examples` of their file."""
+    clean, by_id = records[CLEAN], {example.id: example for example in examples}
+    asked = [by_id[name] for name in clean.rows.id] if examples else []
     views = {CLEAN: ViewResult(clean.rows)}
     for name in config.perturbations:
-        rows = records[name].rows
-        cases = find_cases(examples, config.view(name), clean.rows, rows) if examples else None
+        rows, view = records[name].rows, config.view(name)
+        cases = find_cases(asked, view.drawing_on(examples), clean.rows, rows) if examples else None
         views[name] = ViewResult(rows, cases, clean.rows)
     warnings = []
     if clean.data.name in SAMPLES:
@@ -115,9 +116,9 @@ def from_records(
 def _from_study(study: Study, run: Run, tests: Sequence[Test]) -> Audit:
     records, config = {test.view.name: study.evaluation(run, test) for test in tests}, study.config
     if study.manifest:  # it comes without its data
-        return from_records(run.model, config, records, None)
+        return from_records(run.model, config, records)
     asked, whole = study.datasets.for_test(tests[0]), study.datasets.reading(config.dev_data).examples
-    result = from_records(run.model, config, records, asked)
+    result = from_records(run.model, config, records, whole)
     language = config.text_language.warning_for(whole)
     warnings = [_long_answers(study, run.model, asked), language and f"Language: {language}."]
     return replace(result, warnings=[*result.warnings, *filter(None, warnings)], is_on_squad_dev=_is_squad_dev(whole))

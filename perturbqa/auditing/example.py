@@ -9,7 +9,6 @@ from pathlib import Path
 from perturbqa.auditing.audit import Audit, from_records
 from perturbqa.config import load_config
 from perturbqa.data.readers import read
-from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.records import EvaluationRecord
 
 MODEL = "distilbert/distilbert-base-cased-distilled-squad"
@@ -21,6 +20,4 @@ def example_audit() -> Audit:
     files = Path(__file__).with_name("example_records").glob("*.json.gz")
     stored = (EvaluationRecord.model_validate_json(gzip.decompress(file.read_bytes())) for file in files)
     records = {record.inputs["view"][0]: record for record in stored}
-    by_id = {example.id: example for example in read(DATA).examples}
-    asked = [by_id[name] for name in records[CLEAN].rows.id]
-    return from_records(MODEL, load_config("paper", dev_data=DATA), records, asked)
+    return from_records(MODEL, load_config("paper", dev_data=DATA), records, read(DATA).examples)

@@ -12,7 +12,7 @@ from perturbqa.config import load_config, parse_assignments
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.human.answers import read_answers
-from perturbqa.human.folder import BATCH, KEY, MODEL_INPUTS, PAGE, TEMPLATE, read_kit, write_kit
+from perturbqa.human.folder import KEY, MODEL_INPUTS, PAGE, read_kit, write_kit
 from perturbqa.human.model_answers import answers_in_file, answers_of_model
 from perturbqa.human.scoring import answered_tasks, score_answers
 from perturbqa.human.tasks import draw_kit
@@ -34,7 +34,7 @@ def human() -> None:
 def export(
     file: str, out: Path, per_perturbation: int, seed: int, assignments: tuple[str, ...], data_dir: Path | None
 ) -> None:
-    """Draw tasks from FILE, for Mechanical Turk and for volunteers.
+    """Draw tasks from FILE, and make the page on which volunteers answer them.
 
     The settings that matter here are keep_answer, spacing, language, function_words, perturbations and plugins.
     """
@@ -44,7 +44,7 @@ def export(
     for note in write_kit(kit, out):
         say(f"Note: {note}")
     say(f"Study {kit.study}: {len(kit.tasks)} tasks in {out}")
-    say(f"Send volunteers {PAGE}, or give Turk {TEMPLATE} and {BATCH}. Keep {KEY} to yourself.")
+    say(f"Send volunteers {PAGE}. Keep {KEY} to yourself.")
 
 
 @human.command()
@@ -62,9 +62,9 @@ def score(
     assignments: tuple[str, ...],
     as_json: bool,
 ) -> None:
-    """Score ANSWERS, saved by the volunteer page or downloaded from Turk, against the export in DIR.
+    """Score ANSWERS, saved by the volunteer page, against the export in DIR.
 
-    Settings such as max_length apply to --model.
+    Result files from Mechanical Turk, which has closed, are still read. Settings such as max_length apply to --model.
     """
     if model and predictions:
         raise PerturbQAError("Give either --model or --predictions, not both")

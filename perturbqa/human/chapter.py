@@ -36,8 +36,9 @@ def paper_scores() -> Html:
 
 def try_it(config: Config, per_perturbation: int, seed: int) -> Html:
     """A few tasks from the embedded sample, which the reader answers and scores in the browser."""
-    kit = draw_kit(read(_SAMPLE).examples, _SAMPLE, config, per_perturbation, seed)
-    return Html(try_it_markup(kit.tasks))
+    examples = read(_SAMPLE).examples
+    kit = draw_kit(examples, _SAMPLE, config, per_perturbation, seed)
+    return Html(try_it_markup(kit.tasks, {example.id: example.question for example in examples}))
 
 
 def export_study(

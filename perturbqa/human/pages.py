@@ -1,6 +1,6 @@
 """The three pages that share the span picker. Each holds its own scripts and styles."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -21,7 +21,15 @@ def turk_template() -> str:
     return _templates.get_template("turk.html").render()
 
 
-def try_it_markup(tasks: Sequence[Task]) -> str:
-    """Unlike the other two, this holds the gold answers, since it scores in the reader's browser."""
-    items = [task.shown() | task.model_dump(include={"view", "gold", "before_spacing"}) for task in tasks]
+def try_it_markup(tasks: Sequence[Task], questions: Mapping[str, str] | None = None) -> str:
+    """Unlike the other two, this holds the gold answers, since it scores in the reader's browser.
+
+    `questions` are the undamaged ones, by id. The results show them, or else those of the tasks.
+    """
+    items = [
+        task.shown()
+        | task.model_dump(include={"view", "gold", "before_spacing"})
+        | {"asked": (questions or {}).get(task.question_id, task.question)}
+        for task in tasks
+    ]
     return _templates.get_template("try_it.html").render(items=items)

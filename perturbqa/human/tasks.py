@@ -61,7 +61,7 @@ def draw_kit(examples: Sequence[Example], source: str, config: Config, per_pertu
     for name, value, least in (("tasks per perturbation", per_perturbation, 1), ("seed", seed, 0)):
         if type(value) is not int or value < least:
             raise PerturbQAError(f"The {name} should be a whole number from {least} up, not {value!r}")
-    views = [config.view(name) for name in config.perturbations]
+    views = [config.view(name).drawing_on(examples) for name in config.perturbations]
     rng = Random(f"human/{seed}")
     candidates = _candidates(examples, rng)
     needed = per_perturbation * len(views)

@@ -1,4 +1,7 @@
-"""The batch file for Mechanical Turk, which pastes each cell into the template as HTML."""
+"""The batch file for Mechanical Turk, which pasted each cell into the template as HTML.
+
+Turk has closed. Exports still hold its two files, for the programs that expect them.
+"""
 
 import csv
 import io

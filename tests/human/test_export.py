@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import REAL_DATA, cli, example, needs_real_data, sample
 
-from perturbqa import PerturbQAError, load_config, locate, perturb, read
+from perturbqa import PerturbQAError, load_config, locate, perturb, read, register
 from perturbqa.human.folder import BATCH, KEY, MODEL_INPUTS, PAGE, TEMPLATE, read_kit, write_kit
 from perturbqa.human.tasks import draw_kit
 from perturbqa.human.turk import html_cell
@@ -132,3 +132,14 @@ def test_a_newer_or_damaged_key_is_named(folder, change, message):
     (folder / KEY).write_text(json.dumps(json.loads((folder / KEY).read_bytes()) | change))
     with pytest.raises(PerturbQAError, match=f"{KEY}.*{message}"):
         read_kit(folder)
+
+
+def test_a_perturbation_may_draw_on_the_files_other_questions():
+    @register
+    def borrow(example, rng, others):
+        return rng.choice([other.question for other in others if other.context != example.context]), example.context
+
+    examples = sample("dev")
+    contexts = {example.question: example.context for example in examples}
+    tasks = draw_kit(examples, "sample", load_config("paper", perturbations="borrow"), 5, 0).tasks
+    assert [contexts[task.question] != task.context for task in tasks] == [True] * 5

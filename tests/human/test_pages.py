@@ -9,11 +9,12 @@ from random import Random
 
 import pytest
 from browser import browser, page  # noqa: F401
-from support import cli, example
+from support import cli, example, sample
 
 from perturbqa import load_config
+from perturbqa.human.chapter import try_it
 from perturbqa.human.folder import BATCH, PAGE, TEMPLATE
-from perturbqa.human.pages import ASSETS, try_it_markup
+from perturbqa.human.pages import ASSETS, try_it_markup, volunteer_page
 from perturbqa.human.tasks import draw_kit
 from perturbqa.metrics import f1
 
@@ -109,6 +110,82 @@ def test_every_way_to_mark_on_a_narrow_screen(page, folder):
     assert page.evaluate("document.documentElement.scrollWidth") <= 240
 
 
+def long_tasks(page, kit, which, tmp_path):
+    """On a phone, with passages taller than the screen: whatever lay under a finger is a word of the next task."""
+    tasks = [task.model_copy(update={"context": "word " * 200 * (n + 1)}) for n, task in enumerate(kit.tasks)]
+    markup = volunteer_page(kit.model_copy(update={"tasks": tasks})) if which == "volunteer" else try_it_markup(tasks)
+    (tmp_path / "long.html").write_text(markup, encoding="utf-8")
+    page.set_viewport_size({"width": 360, "height": 640})
+    page.clock.install(time=0)  # so that a slow machine cannot make two taps of a double tap
+    page.goto((tmp_path / "long.html").as_uri())
+    if which == "volunteer":
+        start(page, "a")
+    page.clock.pause_at(3600)
+
+
+@pytest.mark.parametrize("which", ["volunteer", "try it"])
+@pytest.mark.parametrize("device", ["finger", "mouse", "keyboard"])
+def test_pressing_next_again_and_again_shows_the_next_question_and_keeps_its_answer(page, kit, tmp_path, which, device):
+    long_tasks(page, kit, which, tmp_path)
+    for button in ("Next", "There is no answer", "Previous"):
+        press(page, button)
+        page.clock.run_for(1000)
+    button = page.get_by_role("button", name="Next", exact=True)
+    button.focus()
+    box = button.bounding_box()
+    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    page.mouse.move(x, y)
+    for count in (1, 2, 3, 4):
+        if device == "finger":
+            page.touchscreen.tap(x + 3 * count, y - 3 * count)
+        elif device == "mouse":
+            page.mouse.down(click_count=count)
+            page.mouse.up(click_count=count)
+        else:
+            keys(page, "Enter")
+        page.clock.run_for(300)
+    assert page.inner_text(".pq-answer") == "Your answer: there is no answer"
+    assert page.inner_text(".pq-question") == "Which agent?"
+    assert 0 <= page.locator(".pq-question").bounding_box()["y"] < 320
+
+    page.clock.run_for(1000)
+    keys(page, "Enter") if device == "keyboard" else word(page, "word").tap()
+    assert marked(page) == "word" and page.locator(".pq-shield").count() == 0
+
+
+def test_the_tap_that_ends_the_typing_of_a_number_answers_nothing(page, folder):
+    page.goto((folder / PAGE).as_uri())
+    start(page, "a")
+    page.get_by_label("Task", exact=True).fill("2")
+    page.locator(".pq-none").tap()
+    assert page.inner_text(".pq-question") == "Which agent?" and "0 of 4" in page.inner_text("#progress")
+
+
+def test_saving_is_confirmed_until_an_answer_changes(page, folder, tmp_path):
+    page.goto((folder / PAGE).as_uri())
+    start(page, "Ann")
+    word(page, "cat").click()
+    save(page, tmp_path / "a.csv")
+    assert page.inner_text("#saved").startswith("Saved 1 answer as answers-0123456789ab-Ann.csv.")
+    word(page, "sat").click()
+    assert page.inner_text("#saved") == ""
+
+
+def test_progress_stored_by_the_first_release_is_found(page, kit, folder, tmp_path):
+    page.goto((folder / PAGE).as_uri())
+    stored = {
+        "localStorage": {
+            "task_0123456789ab_0001/volunteer_ann_lee": "[4,13]",
+            "task_0123456789ab_0002/volunteer_ann_lee": '"no_answer"',
+        },
+        "sessionStorage": {"0123456789ab": '{"name":"Ann Lee","index":0}'},
+    }
+    page.evaluate("stored => Object.keys(stored).forEach((kind) => Object.assign(window[kind], stored[kind]))", stored)
+    page.reload()
+    assert marked(page) == "black cat"
+    assert [row["span"] for row in save(page, tmp_path / "a.csv")] == ["chars[4:13]", "no_answer"]
+
+
 def test_a_number_is_one_word_and_a_range_is_two(page, kit):
     page.set_content(try_it_markup([kit.tasks[0].model_copy(update={"context": "Won 24–10, for $1,250.5."})]))
     assert page.locator(".pq-word").all_text_contents() == ["Won", "24", "–", "10", ",", "for", "$", "1,250.5", "."]
@@ -183,9 +260,19 @@ def test_the_reader_sees_their_own_score(page, kit):
     press(page, "Show my score")
     assert page.inner_text(".pq-total") == "Your F1 is 33.3, on 2 of 4 tasks."
     assert page.locator("li").all_inner_texts() == [
-        "del_func: F1 66.7. You chose “cat”. Accepted: “black cat”.",
-        "del_func: F1 0.0. You chose no answer. Accepted: “007”.",
+        "Who sat?\ndel_func: F1 66.7. You chose “cat”. Accepted: “black cat”.",
+        "Which agent?\ndel_func: F1 0.0. You chose no answer. Accepted: “007”.",
     ]
+
+
+def test_the_results_show_the_question_that_was_deleted(page):
+    page.set_content(try_it(load_config("paper", perturbations="del_que"), 1, 0).markup)
+    passage = page.locator(".pq-passage").text_content()
+    questions = [e.question for e in sample("dev") if e.context == passage]
+    assert not any(question in page.inner_text("body") for question in questions)
+    press(page, "There is no answer")
+    press(page, "Show my score")
+    assert page.inner_text("li .pq-question") in questions
 
 
 def test_added_spaces_cost_the_reader_nothing(page):

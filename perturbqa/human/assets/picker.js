@@ -9,6 +9,23 @@ const NO_ANSWER = "no_answer";
 const WORD =
   /(?:(?![\p{sc=Han}\p{sc=Hira}\p{sc=Kana}])[\p{L}\p{N}\p{M}](?:(?<=\d)[.,](?=\d))?)+|\S(?:\u200d\S|[\p{M}\p{EMod}])*/gu;
 
+const DOUBLE_PRESS = 600; // milliseconds
+
+// A button may change what lies under the finger. A shield there takes the rest of a double tap, or of a burst.
+function shield({ clientX, clientY }) {
+  const cover = Object.assign(document.createElement("div"), { className: "pq-shield" });
+  Object.assign(cover.style, { left: clientX + "px", top: clientY + "px" });
+  let timer;
+  const renew = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => cover.remove(), DOUBLE_PRESS);
+  };
+  cover.addEventListener("pointerdown", renew);
+  cover.addEventListener("mousedown", (event) => event.preventDefault()); // keeps the focus, and selects nothing
+  document.body.append(cover);
+  renew();
+}
+
 function chosenText(passage, choice) {
   return Array.isArray(choice) ? [...passage].slice(...choice).join("") : "";
 }
@@ -28,6 +45,9 @@ class SpanPicker {
     this.box = this.part("passage");
     this.onChoice = onChoice;
     this.words = [];
+    this.enteredAt = -Infinity;
+    root.addEventListener("pointerdown", () => (this.wordsWhenPressed = this.words), true);
+    root.addEventListener("click", (event) => this.screen(event), true);
     this.box.addEventListener("click", (event) => this.click(event));
     this.box.addEventListener("keydown", (event) => this.press(event));
     document.addEventListener("selectionchange", () => this.takeSelection());
@@ -46,6 +66,21 @@ class SpanPicker {
       done = match.index + match[0].length;
     }
     this.paint();
+  }
+
+  // Call after show, when the person asked for another task. If not all of it fits, its top is shown.
+  enter(top) {
+    this.enteredAt = performance.now();
+    this.box.focus({ preventScroll: true });
+    for (const part of [this.box, top]) part.scrollIntoView({ block: "nearest", behavior: "instant" });
+  }
+
+  // A press that began on one task, as when it leaves the field of the task's number, must not answer another.
+  screen(event) {
+    if (!event.detail) return; // the keyboard's
+    if ((this.wordsWhenPressed ?? this.words) !== this.words) event.stopPropagation();
+    else if (event.target.closest("button")) shield(event);
+    this.wordsWhenPressed = null;
   }
 
   append(text, className) {
@@ -118,11 +153,17 @@ class SpanPicker {
     if (event.ctrlKey || event.altKey || event.metaKey || !this.words.length) return;
     const target = this.destination(event.key);
     if (target !== undefined) this.move(Math.max(0, Math.min(target, this.words.length - 1)), event.shiftKey);
-    else if (event.key === "Enter" || event.key === " ") this.mark(this.cursor);
+    else if (event.key === "Enter" || event.key === " ") this.markByKey(event);
     else if (event.key === "Escape") this.finish(null);
     else return;
     event.preventDefault();
     event.stopPropagation(); // a book can turn its pages with the arrow keys
+  }
+
+  // The key that pressed Next arrives here if it is held, or pressed twice.
+  markByKey(event) {
+    if (event.repeat || performance.now() - this.enteredAt < DOUBLE_PRESS) this.enteredAt = performance.now();
+    else this.mark(this.cursor);
   }
 
   destination(key) {
@@ -142,6 +183,7 @@ class SpanPicker {
   }
 
   move(index, stretching) {
+    this.enteredAt = -Infinity;
     if (stretching) this.anchor ??= this.cursor;
     this.cursor = index;
     if (stretching) this.choose(this.between(this.anchor, index));

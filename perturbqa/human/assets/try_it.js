@@ -13,8 +13,10 @@ function scoredText(item, choice) {
 function resultLine({ item, choice, index, score }) {
   const yours = choice === NO_ANSWER ? "no answer" : `\u201c${chosenText(item.passage, choice)}\u201d`;
   const gold = [...new Set(item.gold)].map((answer) => `\u201c${answer}\u201d`).join(" or ");
-  const textContent = `${item.view}: F1 ${score.toFixed(1)}. You chose ${yours}. Accepted: ${gold}.`;
-  return Object.assign(document.createElement("li"), { value: index + 1, textContent });
+  const asked = Object.assign(document.createElement("div"), { className: "pq-question", textContent: item.asked });
+  const line = Object.assign(document.createElement("li"), { value: index + 1 });
+  line.append(asked, `${item.view}: F1 ${score.toFixed(1)}. You chose ${yours}. Accepted: ${gold}.`);
+  return line;
 }
 
 function startTryIt(root) {
@@ -40,7 +42,7 @@ function startTryIt(root) {
 
   function goTo(index) {
     show(index);
-    picker.box.focus();
+    picker.enter(part("place"));
   }
 
   function showScore() {

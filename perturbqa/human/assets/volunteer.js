@@ -27,7 +27,7 @@ function choiceFor(task) {
   return choices.has(key) ? choices.get(key) : withStorage(() => JSON.parse(localStorage.getItem(key)));
 }
 
-const picker = new SpanPicker(byId("work"), (choice) => {
+const picker = new SpanPicker(document.querySelector("main"), (choice) => {
   const key = keyOf(tasks[seat.index]);
   choices.set(key, choice);
   withStorage(() => {
@@ -46,6 +46,7 @@ function showProgress() {
   byId("save").disabled = answered === 0;
   byId("save").classList.toggle("pq-main", finished);
   byId("open").disabled = finished;
+  byId("saved").textContent = ""; // the file may be out of date now, or another person's
 }
 
 // The seat lasts as long as the tab: a reload keeps it, and the next person to open the page is asked for a name.
@@ -65,8 +66,7 @@ function sit(newSeat) {
 
 function goTo(index) {
   sit({ name: seat.name, index: Math.max(0, Math.min(index, tasks.length - 1)) });
-  picker.box.focus({ preventScroll: true });
-  byId("number").scrollIntoView({ block: "nearest" });
+  picker.enter(picker.part("place"));
 }
 
 function unansweredAfter(index) {
@@ -84,6 +84,10 @@ function save() {
   const download = `answers-${study.id}-${seat.name.replace(/[^\p{L}\p{N}]+/gu, "_")}.csv`;
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download }).click();
   unsavedPeople.delete(personId());
+  byId("saved").textContent =
+    `Saved ${rows.length} ${rows.length === 1 ? "answer" : "answers"} as ${download}. ` +
+    "Find it among your downloads, and send it to whoever asked you.";
+  byId("saved").scrollIntoView({ block: "nearest" });
 }
 
 byId("welcome").addEventListener("submit", (event) => {
