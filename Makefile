@@ -2,14 +2,22 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
+# Where pip gets torch, for a build without CUDA or for an older driver. PyTorch's install page gives the address.
+TORCH_INDEX ?=
+PYTEST := $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PIP := $(BIN)/pip install --quiet --constraint constraints.txt
+TORCH_CHOICE := $(if $(TORCH_INDEX),$(VENV)/.torch-$(firstword $(shell echo '$(TORCH_INDEX)' | cksum)))
 
-.PHONY: demo test test-gpu lint book readme install
+.PHONY: demo test test-all test-gpu lint book lab readme install
 
 demo: $(READY)  ## Train the demo's models and render its book
 	$(BIN)/perturbqa reproduce --preset demo
 
 test: $(READY)
-	$(BIN)/pytest
+	$(PYTEST) -m 'not slow'
+
+test-all: $(READY)  ## Also the tests that build a whole book or a wheel, or need real data or a real model
+	$(PYTEST)
 
 test-gpu: $(READY)  ## The tests that need a GPU
 	PERTURBQA_TEST_GPU=1 $(BIN)/pytest tests/model/test_gpu.py
@@ -22,13 +30,25 @@ lint: $(READY)
 book: $(READY)  ## Render the published book from the committed records
 	$(BIN)/jupyter-book build . --all -W --keep-going
 
+lab: $(READY)  ## Open the notebooks in JupyterLab
+	$(PIP) --editable '.[lab]'
+	$(BIN)/jupyter-lab notebooks
+
 readme: $(READY)  ## Rewrite the README's figure and findings from the published records
 	$(BIN)/python -m perturbqa.analysis.readme
 
 install: $(READY)
 
-$(READY): pyproject.toml constraints.txt
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "perturbqa needs Python 3.11 or later; try: make PYTHON=python3.11")'
-	test -x $(BIN)/pip || $(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+$(READY): pyproject.toml constraints.txt $(TORCH_CHOICE) | $(BIN)/pip
+	$(PIP) --editable '.[dev]'
 	touch $@
+
+$(VENV)/.torch-%: constraints.txt | $(BIN)/pip
+	rm -f $(VENV)/.torch-*
+	$(BIN)/pip uninstall --quiet --yes torch
+	$(BIN)/pip install --quiet --no-deps --index-url '$(TORCH_INDEX)' "$$(grep '^torch==' constraints.txt)"
+	touch $@
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "perturbqa needs Python 3.11 or later; try: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)

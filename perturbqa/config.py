@@ -259,7 +259,12 @@ def _preset_settings(preset: str) -> dict[str, Any]:
         return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
     manifest = published_folder() / "manifest.json"
     try:
-        return json.loads(manifest.read_bytes())["settings"]
+        content = json.loads(manifest.read_bytes())
+        if "revisions" not in content["settings"]:  # an early manifest has them only among its identities
+            pinned = _preset_settings(content["preset"]).get("revisions", {})
+            used = {model: content["identities"].get(f"the model {model}", own) for model, own in pinned.items()}
+            return content["settings"] | {"revisions": used}
+        return content["settings"]
     except (OSError, ValueError, KeyError) as error:
         raise PerturbQAError(f"{manifest} is missing or damaged: {first_line(error)}") from error
 

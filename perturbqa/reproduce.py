@@ -1,9 +1,11 @@
 """Execute the notebooks with papermill, then render the book from their outputs."""
 
 import logging
+import os
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +20,8 @@ from perturbqa.rendering.kernel import use_own_kernel
 from perturbqa.study.locks import claim
 from perturbqa.study.study import Study
 
+_KERNELS = min(os.cpu_count() or 1, 4)  # at once
+
 
 def render_book(study: Study) -> Path:
     """Build OUT/_build/html from a copy of the sources in OUT/_build/sources, and return its first page."""
@@ -30,11 +34,15 @@ def render_book(study: Study) -> Path:
         "settings": study.overrides(),
     }
     with claim(out, "book", "the book"):
-        _stage_sources(staged)
+        to_execute = _stage_sources(staged)
         use_own_kernel(out / "_build" / "jupyter")
-        for notebook in sorted((sources_folder() / "notebooks").glob("*.ipynb")):
+
+        def execute(notebook: Path) -> None:
             say(f"Executing {notebook.name}")
-            execute_notebook(notebook, staged / "notebooks" / notebook.name, parameters)
+            execute_notebook(sources_folder() / "notebooks" / notebook.name, notebook, parameters)
+
+        with ThreadPoolExecutor(_KERNELS) as kernels:
+            list(kernels.map(execute, to_execute))
         say("Rendering the book")
         _build(staged, out)
     return out / "_build" / "html" / "index.html"
@@ -54,16 +62,19 @@ def execute_notebook(source: Path, target: Path, parameters: dict[str, Any]) -> 
     nbformat.write(executed, target)
 
 
-def _stage_sources(staged: Path) -> None:
+def _stage_sources(staged: Path) -> list[Path]:
+    """Returns the notebooks that have to be executed. Any other comes with its outputs."""
     sources = sources_folder()
     if staged.exists():
         shutil.rmtree(staged)
-    (staged / "notebooks").mkdir(parents=True)
+    shutil.copytree(sources / "notebooks", staged / "notebooks", ignore=shutil.ignore_patterns(".*", "out"))
     shutil.copytree(sources / "book", staged / "book", ignore=shutil.ignore_patterns("results"))
     shutil.copyfile(sources / "_toc.yml", staged / "_toc.yml")
     config = yaml.safe_load((sources / "_config.yml").read_bytes())
     config["execute"]["execute_notebooks"] = "off"  # papermill has
     (staged / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
+    kept = config["execute"].get("exclude_patterns", [])
+    return [path for path in sorted(staged.glob("notebooks/*.ipynb")) if not any(map(path.match, kept))]
 
 
 def _build(staged: Path, out: Path) -> None:

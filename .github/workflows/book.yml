@@ -13,6 +13,8 @@ jobs:
     runs-on: ubuntu-latest
     steps:
       - uses: actions/checkout@v4
+        with:
+          fetch-depth: 0  # a test trains with the released code too
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"

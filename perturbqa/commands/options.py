@@ -1,10 +1,19 @@
 """Options that several commands share."""
 
 from pathlib import Path
+from typing import Any
 
 import click
 
-PATH = click.Path(path_type=Path)
+
+class _Path(click.Path):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if value == "":  # which would mean the current folder
+            self.fail("it is empty; is a shell variable not set?", param, ctx)
+        return super().convert(value, param, ctx)
+
+
+PATH = _Path(path_type=Path)
 
 set_option = click.option(
     "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated."
@@ -12,5 +21,7 @@ set_option = click.option(
 config_option = click.option("--config", type=PATH, help="A YAML file of settings that override the preset's.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 data_dir_option = click.option(
-    "--data-dir", type=PATH, help="Searched for named data sets before any download [env: PERTURBQA_DATA_DIR]."
+    "--data-dir",
+    type=click.Path(path_type=Path),
+    help="Searched for named data sets before any download [env: PERTURBQA_DATA_DIR].",
 )

@@ -101,6 +101,18 @@ def plan(study: "Study", estimate: bool, as_json: bool) -> None:
 
 
 @click.command()
+@with_study
+def fetch(study: "Study") -> None:
+    """Download every model, tokenizer and data file of a study, for a run on a machine with no network."""
+    if study.manifest:
+        raise PerturbQAError(f"The {study.preset!r} preset only reads stored records, so there is nothing to fetch")
+    from perturbqa.study.fetch import fetch
+
+    for line in fetch(study):
+        click.echo(line)
+
+
+@click.command()
 @click.argument("out", type=PATH)
 @click.option("--to", "target", type=PATH, default=Path("book/results"), show_default=True)
 @click.option("--label", default="", help="A sentence that every results page shows, such as that this is a pilot.")

@@ -14,6 +14,11 @@ import torch
 
 from perturbqa.model.windows import NO_ANSWER, Window
 
+# Every pad has the same position, so one stand-in is exact.
+SHARED_PAD_POSITION = {"roberta", "xlm-roberta", "camembert"}
+# Each pad has its own position, so stand-ins are an estimate. Any other architecture is padded in full.
+OWN_PAD_POSITIONS = {"bert", "distilbert", "electra", "albert"}
+
 
 @dataclass(frozen=True)
 class Padding:

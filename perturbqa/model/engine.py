@@ -15,7 +15,7 @@ from accelerate.utils import DistributedDataParallelKwargs, GradientAccumulation
 from torch import Tensor
 
 from perturbqa.errors import PerturbQAError, first_line
-from perturbqa.model.batching import Batch, Row, collate
+from perturbqa.model.batching import Batch
 from perturbqa.model.dropout import FastDropout
 from perturbqa.model.hardware import new_accelerator, separate_state
 from perturbqa.model.reader import Reader
@@ -93,9 +93,7 @@ class Engine:
     def _exchange_gradients(self) -> None:
         """One tiny pass outside `no_sync`. A process's last real pass will not do: it may have none, or repeat it."""
         if self.accelerator.num_processes > 1:
-            ((window,),) = self._reader.windows([("a", "b")])
-            batch = collate([Row(window, [])], self._reader.padding, self.accelerator.device)
-            self.accelerator.backward(0 * self._model(**batch.inputs).sum())
+            self.accelerator.backward(0 * self._model(**self._reader.smallest_batch().inputs).sum())
 
     def _total(self, values: list[Any]) -> Tensor:
         return self.accelerator.reduce(torch.tensor(values, device=self.accelerator.device), "sum")

@@ -162,7 +162,7 @@ def unused_gpu() -> str:
     build = f"was built for CUDA {torch.version.cuda}" if torch.version.cuda else "was built without CUDA"
     return (
         f"Warning: computing on the CPU, although there is a GPU ({name}, driver {driver}). This torch {build}; "
-        "install a build that suits the driver, as with `make TORCH=cu126 install`"
+        "install a build that suits the driver (with make, set TORCH_INDEX)"
     )
 
 

@@ -1,13 +1,16 @@
 """The four perturbations of the paper's Table 2. Each is a pure function of an example and a random generator."""
 
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from operator import itemgetter
 from random import Random
 from typing import Literal
 
 from perturbqa.data.example import Example, Span
 from perturbqa.perturbations.language import ENGLISH, Language
-from perturbqa.perturbations.perturbed import CharMap, Perturbed, Piece, rearrange, same_but_for_spaces
+from perturbqa.perturbations.perturbed import Perturbed, char_map_of, joined, rearrange, same_but_for_spaces
+from perturbqa.perturbations.shuffle import shuffle_in_place
 from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences
 
 KeepAnswer = bool | Literal["first"]
@@ -53,26 +56,28 @@ def shuf_sent(example: Example, rng: Random, language: Language = ENGLISH) -> Pe
 
 def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
     """A random order that reads differently from the original, where one exists."""
-    reading = [text[slice(*span)] for span in spans]
     order = list(spans)
-    if len(set(reading)) > 1:
-        while [text[slice(*span)] for span in order] == reading:
-            rng.shuffle(order)
+    if _reads_as(text, spans, spans[:1] * len(spans)):
+        return order
+    while order == spans or _reads_as(text, order, spans):
+        shuffle_in_place(order, rng)
     return order
+
+
+def _reads_as(text: str, one: list[Span], other: list[Span]) -> bool:
+    return all(text[a:b] == text[c:d] for (a, b), (c, d) in zip(one, other, strict=True))
 
 
 def _fuse(sentence: Sentence, gold: Sequence[Span]) -> Sentence:
     """Join the words that a gold span touches into one unit. A span that reaches the final mark takes it along."""
-
     final_mark, body = sentence.final_mark, sentence.body
     if final_mark and any(start < final_mark[1] and final_mark[0] < end for start, end in gold):
         body, final_mark = [*body, final_mark], None
-    units: list[Span] = []
-    for start, end in body:
-        if units and any(gold_start < units[-1][1] and start < gold_end for gold_start, gold_end in gold):
-            units[-1] = (units[-1][0], end)
-        else:
-            units.append((start, end))
+    units = list(body)
+    for start, end in gold:
+        first, after = bisect_right(units, start, key=itemgetter(1)), bisect_left(units, end, key=itemgetter(0))
+        if first < after:
+            units[first:after] = [(units[first][0], units[after - 1][1])]
     return Sentence(units, final_mark)
 
 
@@ -81,15 +86,17 @@ def _rewrite_sentences(
 ) -> Perturbed:
     """Rewrite each sentence of the question and the context. One space joins the parts; none precedes a final mark."""
 
-    def rewritten(text: str, gold: Sequence[Span]) -> tuple[str, CharMap]:
-        pieces: list[Piece] = []
+    def rewritten(text: str, gold: Sequence[Span]) -> tuple[str, list[str], list[Span]]:
+        spaces: list[str] = []
+        spans: list[Span] = []
         for old in sentences(text, gold, language.code):
             new = rewrite(text, old, gold)
-            pieces += [(" ", span) for span in new.body]
-            if new.final_mark:
-                pieces.append(("", new.final_mark))
-        result = rearrange(text, pieces)
-        return rearrange(text, [("", (0, len(text)))]) if same_but_for_spaces(result[0], text) else result
+            ending = [new.final_mark] if new.final_mark else []
+            spaces += [" "] * len(new.body) + [""] * len(ending)
+            spans += new.body + ending
+        result = joined(text, spaces, spans)
+        return (text, [""], [(0, len(text))]) if same_but_for_spaces(result, text) else (result, spaces, spans)
 
-    question, _ = rewritten(example.question, ())
-    return Perturbed(example, question, *rewritten(example.context, example.spans))
+    question, *_ = rewritten(example.question, ())
+    context, spaces, spans = rewritten(example.context, example.spans)
+    return Perturbed(example, question, context, char_map_of(example.context, spaces, spans))

@@ -1,7 +1,8 @@
 """A perturbed example, and the way between its characters and the original's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,17 +67,27 @@ class Perturbed:
 
 def rearrange(text: str, pieces: Iterable[Piece]) -> tuple[str, CharMap]:
     """Write pieces of `text` one after another, and say where each character went."""
-    parts: list[str] = []
-    char_map = [-1] * len(text)
-    length = 0
-    for space, (start, end) in pieces:
-        if parts:
-            parts.append(space)
-            length += len(space)
-        parts.append(text[start:end])
-        char_map[start:end] = range(length, length + end - start)
-        length += end - start
-    return "".join(parts), np.array(char_map, dtype=np.int32)
+    listed = list(pieces)
+    spaces, spans = [space for space, _ in listed], [span for _, span in listed]
+    return joined(text, spaces, spans), char_map_of(text, spaces, spans)
+
+
+def joined(text: str, spaces: Sequence[str], spans: Sequence[Span]) -> str:
+    """Each span after its space, but for the first."""
+    parts = [""] * (2 * len(spans))
+    parts[2::2], parts[1::2] = spaces[1:], [text[start:end] for start, end in spans]
+    return "".join(parts)
+
+
+def char_map_of(text: str, spaces: Sequence[str], spans: Sequence[Span]) -> CharMap:
+    """Where `joined` puts each character."""
+    starts, ends = np.fromiter(chain.from_iterable(spans), np.int32, 2 * len(spans)).reshape(-1, 2).T
+    lengths, gaps = ends - starts, np.fromiter(map(len, spaces), np.int32, len(spans))
+    gaps[:1] = 0
+    written = np.arange(lengths.sum())  # counts the spans' characters, in their new order
+    char_map = np.full(len(text), -1, dtype=np.int32)
+    char_map[written + (ends - lengths.cumsum()).repeat(lengths)] = written + gaps.cumsum().repeat(lengths)
+    return char_map
 
 
 def _visible(text: str) -> NDArray[np.intp]:
@@ -84,4 +95,5 @@ def _visible(text: str) -> NDArray[np.intp]:
 
 
 def same_but_for_spaces(one: str, other: str) -> bool:
-    return "".join(one.split()) == "".join(other.split())
+    beginnings = sorted("".join(text[:40].split()) for text in (one, other))  # which settle most cases
+    return beginnings[1].startswith(beginnings[0]) and "".join(one.split()) == "".join(other.split())

@@ -15,8 +15,11 @@ _RUN = r"(?:[^\s\x1c-\x1f\p{P}]|[%&])++"
 _ABBREVIATION = r"\p{L}(?:\.\p{L}(?![\p{L}\d]))+\.?"  # U.S., e.g.
 _JOINER = r"(?:[-‐‑–'’]|(?<=\d)[.,](?=\d))"  # well-known, 24–10, don't, 1,250.5
 _PART = rf"(?:{_ABBREVIATION}|{_RUN})"
-_TOKEN = regex.compile(rf"{_PART}(?:{_JOINER}{_PART})*|{_MARK}")
+_PLAIN = r"[a-zA-Z]++(?=[ ,])|[0-9]++(?= )|,"  # most tokens; the general rule gives the same, more slowly
+# Passing over the space before a token saves trying every rule on it.
+_TOKEN = regex.compile(rf" ?+\K(?:{_PLAIN}|{_PART}(?:{_JOINER}{_PART})*|{_MARK})")
 _IS_MARK = regex.compile(_MARK)
+_WIDE_SPACE_AFTER_INITIAL = regex.compile(r"[^\S\x00-\x7f](?=\s*\.)(?<=\p{Lu}\s+)")  # sentencex crashes on it
 _ENDERS = frozenset(".?!")
 _CLOSERS = frozenset("\"'”’»›)]}")
 
@@ -33,7 +36,7 @@ def is_mark(token: str) -> bool:
 
 def tokens(text: str, start: int = 0, end: int | None = None) -> list[Span]:
     """Every word and mark. Together they cover all that is not white space."""
-    return [match.span() for match in _TOKEN.finditer(text, start, len(text) if end is None else end)]
+    return list(map(regex.Match.span, _TOKEN.finditer(text, start, end, concurrent=False)))
 
 
 def sentence_spans(text: str, unbroken: Sequence[Span] = (), language: str = "en") -> list[Span]:
@@ -49,7 +52,8 @@ def sentences(text: str, unbroken: Sequence[Span] = (), language: str = "en") ->
 
 @lru_cache(maxsize=256)  # a context is split once for all its perturbations
 def _cuts(text: str, language: str) -> tuple[int, ...]:
-    starts = (boundary["start_index"] for boundary in get_sentence_boundaries(language, text))
+    safe = text if text.isascii() else _WIDE_SPACE_AFTER_INITIAL.sub(" ", text)
+    starts = (boundary["start_index"] for boundary in get_sentence_boundaries(language, safe))
     return tuple(cut for cut in starts if 0 < cut < len(text) and (text[cut - 1].isspace() or text[cut].isspace()))
 
 

@@ -101,6 +101,11 @@ class Keys:
     def revision(self, model: str) -> str:
         return self._identity(f"the model {model}", lambda: _revision(model, self._config.revisions.get(model)))
 
+    def source(self, model: str) -> tuple[str | Path, str | None]:
+        """What to load: a folder, or a hub name with the revision that the keys hold."""
+        revision, folder = self.revision(model), Path(model).expanduser()
+        return (folder, None) if folder.is_dir() else (model, revision)
+
     def _key(
         self, start: str, end: str, inputs: dict[str, Any], views: Sequence[View] = (), test: Test | None = None
     ) -> Key:
@@ -171,13 +176,15 @@ def _revision(model: str, asked: str | None = None) -> str:
             raise PerturbQAError(f"{model}: this folder has no config.json, so it is not a Hugging Face checkpoint")
         return digest({file.name: file_sha256(file) for file in folder.iterdir() if file.suffix in _MODEL_FILES})
     from huggingface_hub import hf_hub_download
+    from huggingface_hub.errors import LocalEntryNotFoundError
 
     try:
         return Path(hf_hub_download(model, "config.json", revision=asked)).parent.name
     except Exception as error:  # the hub client passes on its HTTP library's errors too
+        hint = " (for a machine with no network, see `perturbqa fetch`)" * isinstance(error, LocalEntryNotFoundError)
         which = f"{model} at revision {asked}" if asked else model
         raise PerturbQAError(
-            f"Cannot get the model {which}: it is not a folder, and the hub says: {first_line(error)}"
+            f"Cannot get the model {which}: it is not a folder, and the hub says: {first_line(error)}{hint}"
         ) from error
 
 

@@ -1,5 +1,6 @@
 """Keep commands that share an output folder off each other's work. The system drops a lock when its holder dies."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -8,17 +9,21 @@ from filelock import FileLock, Timeout
 
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
-from perturbqa.progress import is_main_process, say
+from perturbqa.progress import say
 from perturbqa.study.processes import from_main
+
+_POLL_SECONDS = 1
 
 
 @contextmanager
 def claim(out: Path, name: str, description: str) -> Iterator[None]:
     """Hold the lock on one piece of work, waiting for it if need be."""
     lock = _lock(out, name)
-    if is_main_process() and not _try_to_acquire(lock, out):
+    if not from_main(lambda: _try_to_acquire(lock, out)):
         say(f"Waiting for another command that is working on {description}")
-        lock.acquire(poll_interval=1)
+        # All processes hear every answer. One that waited in silence for 10 minutes would be ended by NCCL.
+        while not from_main(lambda: _try_to_acquire(lock, out)):
+            time.sleep(_POLL_SECONDS)
     try:
         yield
     finally:

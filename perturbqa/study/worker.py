@@ -4,13 +4,13 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 
 from perturbqa.config import Config
 from perturbqa.files import remove, remove_partials, replacing
 from perturbqa.model.engine import require_trackers
 from perturbqa.model.hardware import Hardware
-from perturbqa.model.reader import Reader, load_tokenizer
+from perturbqa.model.loading import load_tokenizer
+from perturbqa.model.reader import Reader
 from perturbqa.model.training import train
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
@@ -49,7 +49,7 @@ class Worker:
 
     def load_initial(self, run: Run) -> Reader:
         seed = run.seed if run.is_trained else None
-        source, revision = self._source(run.model)
+        source, revision = self.keys.source(run.model)
         config = self.config.model_copy(update={"spacing": run.spacing or self.config.spacing})
         return Reader.load(source, config, revision=revision, new_head_seed=seed, hardware=self.hardware)
 
@@ -76,7 +76,7 @@ class Worker:
 
     def record_cue(self, tokenizer: str, test: Test) -> None:
         key, examples, started = self.keys.cue(tokenizer, test), self.datasets.for_test(test), time.perf_counter()
-        columns = evaluation.token_cue(load_tokenizer(*self._source(tokenizer)), examples, test.view)
+        columns = evaluation.token_cue(load_tokenizer(*self.keys.source(tokenizer)), examples, test.view)
         data = self.datasets.describe(test.data, len(examples))
         with claim(self.ledger.out, key.name, key.name):
             record = CueRecord(inputs=key.inputs, provenance=self._since(started), data=data, **columns)
@@ -136,11 +136,6 @@ class Worker:
             weights=self.ledger.weights_of(training),
         )
         self.ledger.store.write(key.name, record)
-
-    def _source(self, model: str) -> tuple[str | Path, str | None]:
-        """A folder, or a hub name with the revision that the keys hold."""
-        revision, folder = self.keys.revision(model), Path(model).expanduser()
-        return (folder, None) if folder.is_dir() else (model, revision)
 
     def _since(self, started: float) -> Provenance:
         return provenance(self.hardware.describe(), self.hardware.precision, time.perf_counter() - started)

@@ -1,0 +1,118 @@
+"""Models and tokenizers from the hub or a folder. What we cannot run is refused in one line."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub
+import torch
+import transformers
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+
+from perturbqa.config import Config
+from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.model.batching import SHARED_PAD_POSITION
+from perturbqa.model.windows import Window
+
+
+def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
+    with _loading(name):
+        tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
+    if not hasattr(tokenizer, "backend_tokenizer"):
+        raise PerturbQAError(f"{name} has no fast tokenizer, which character offsets need")
+    if len(tokenizer) <= len(tokenizer.all_special_ids):
+        raise PerturbQAError(f"{name}: its tokenizer is missing{_offline_hint(name)}")
+    if tokenizer.pad_token_id is None:
+        raise PerturbQAError(f"{name}: its tokenizer has no padding token")
+    return tokenizer
+
+
+def load_model(name: str | Path, revision: str | None, new_head_seed: int | None) -> Any:
+    torch.manual_seed(new_head_seed or 0)
+    with _loading(name):
+        model, report = AutoModelForQuestionAnswering.from_pretrained(
+            name,
+            revision=revision,
+            num_labels=2,  # start and end, whatever a classifier or a ranker had
+            return_dict=True,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    missing = sorted(report["missing_keys"])
+    if any(key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key for key in missing):
+        raise PerturbQAError(f"{name}: the checkpoint lacks weights of its encoder, such as {missing[0]}")
+    if missing and new_head_seed is None:
+        raise PerturbQAError(f"{name} has no trained QA head, so it cannot be evaluated as it is; train it first")
+    return model
+
+
+def qa_head(model: Any) -> torch.nn.Linear:
+    heads = [m for m in model.modules() if isinstance(m, torch.nn.Linear) and m.out_features == 2]
+    if not heads:
+        raise unsupported(model, "its QA head is not one linear layer that gives start and end")
+    return heads[-1]
+
+
+def require_positions(model: Any, config: Config) -> None:
+    positions = getattr(model.config, "max_position_embeddings", None) or -1  # XLNet says -1 for no limit
+    if model.config.model_type in SHARED_PAD_POSITION:
+        positions -= model.config.pad_token_id + 1
+    if 0 < positions < config.max_length:
+        raise PerturbQAError(
+            f"{model.name_or_path} has {positions} positions, fewer than max_length={config.max_length}; set "
+            f"max_length={positions}, overlap={positions // 3} and max_question_length={positions // 4}"
+        )
+
+
+def require_embeddings(model: Any, tokenizer: Any, window: Window, takes_type_ids: bool) -> None:
+    """Every id that the tokenizer can give needs a row in the model. `window` shows its separators and segments."""
+    rows = len(model.get_input_embeddings().weight)
+    special = {index for index, token in tokenizer.added_tokens_decoder.items() if token.special}  # never read in text
+    if max(*set(tokenizer.get_vocab().values()) - special, *window.input_ids, tokenizer.pad_token_id) >= rows:
+        raise PerturbQAError(
+            f"{model.name_or_path}: its tokenizer has {len(tokenizer)} tokens, but the model has embeddings for "
+            f"{rows}; call model.resize_token_embeddings(len(tokenizer)) and save it again"
+        )
+    segments = getattr(model.config, "type_vocab_size", 0)
+    if takes_type_ids and 0 < segments <= max(window.type_ids):
+        raise PerturbQAError(
+            f"{model.name_or_path}: its tokenizer marks {max(window.type_ids) + 1} segments, but the model has "
+            f"type_vocab_size={segments}; they do not belong together"
+        )
+
+
+def unsupported(model: Any, cause: str) -> PerturbQAError:
+    return PerturbQAError(f"Cannot run {model.name_or_path}, a {type(model).__name__}: {cause}")
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """transformers reports a new QA head as a problem; `load_model` checks for the real ones."""
+    logging = transformers.logging
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
+
+
+@contextmanager
+def _loading(name: str | Path) -> Iterator[None]:
+    try:
+        with quietly():
+            yield
+    except Exception as error:  # the hub, the file formats and each architecture raise their own kinds
+        if "trust_remote_code" in str(error):
+            raise PerturbQAError(f"{name} needs code of its own, which perturbqa never runs") from error
+        raise PerturbQAError(f"Cannot load the model {name}: {first_line(error)}{_offline_hint(name)}") from error
+
+
+def _offline_hint(name: str | Path) -> str:
+    is_offline = huggingface_hub.constants.HF_HUB_OFFLINE and not Path(name).is_dir()
+    return " (HF_HUB_OFFLINE is set: run `perturbqa fetch` first, where there is a network)" if is_offline else ""
