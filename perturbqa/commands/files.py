@@ -1,6 +1,8 @@
 """Commands that work on data files and need no model."""
 
+import gzip
 import json
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 
@@ -11,21 +13,26 @@ from perturbqa.commands.options import PATH, data_dir_option, json_option, set_o
 from perturbqa.config import load_config, parse_assignments
 from perturbqa.data.example import Example
 from perturbqa.data.readers import read, read_predictions
-from perturbqa.data.reading import printable
+from perturbqa.data.reading import Reading, printable
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
-from perturbqa.files import write_json
-from perturbqa.perturbations.export import to_squad
+from perturbqa.files import write_bytes
+from perturbqa.perturbations.export import squad_json
 from perturbqa.perturbations.language import Language
+from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.progress import say
 
 
 def read_examples(path: Path, language: Language | None = None) -> list[Example]:
     """Give `language` if the examples are to be perturbed."""
+    return _read_aloud(path, language).examples
+
+
+def _read_aloud(path: Path, language: Language | None = None) -> Reading:
     reading = read(path)
     for note in filter(None, [*reading.notes(), language and language.warning_for(reading.examples)]):
         say(f"{path}: {note}")
-    return reading.examples
+    return reading
 
 
 @click.command()
@@ -80,13 +87,20 @@ def perturb(
     path = locate(file, data_dir)
     if output and output.exists() and output.samefile(path):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
-    shown = [view.show(example, seed) for example in read_examples(path, config.text_language)]
-    document = to_squad((perturbed for perturbed, _ in shown), title=name)
+    examples, unchanged = read_examples(path, config.text_language), []
+
+    def perturbed() -> Iterator[Perturbed]:  # one at a time: each has a map four times the size of its context
+        for example in examples:
+            result, changed = view.show(example, seed)
+            unchanged.append(not changed)
+            yield result
+
+    content = squad_json(perturbed(), title=name)
     if output:
-        write_json(output, document)
+        write_bytes(output, gzip.compress(content, mtime=0) if output.suffix == ".gz" else content)
     else:
-        click.echo(json.dumps(document))
-    say(f"{len(shown)} questions, of which {name} could not change {sum(not changed for _, changed in shown)}")
+        click.echo(content)
+    say(f"{len(examples)} questions, of which {name} could not change {sum(unchanged)}")
 
 
 @click.command()
@@ -96,12 +110,16 @@ def perturb(
 @data_dir_option
 @json_option
 def score(file: str, predictions: Path, adversarial: bool, data_dir: Path | None, as_json: bool) -> None:
-    """Score PREDICTIONS, a JSON object of answers by id, against FILE."""
-    examples, answers = read_examples(locate(file, data_dir)), read_predictions(predictions)
+    """Score PREDICTIONS against FILE.
+
+    They are a JSON object of answers by id, or a list of objects with id and prediction_text.
+    """
+    reading, answers = _read_aloud(locate(file, data_dir)), read_predictions(predictions)
+    examples = reading.examples
     result = metrics.score(examples, answers, adversarial)
     if result.missing:
         say(f"Warning: {result.missing} of {len(examples)} questions have no prediction and score 0")
-    if foreign := len(answers.keys() - {example.id for example in examples}):
+    if foreign := len(answers.keys() - {example.id for example in examples} - set(reading.skipped)):
         say(f"Warning: {foreign} predictions belong to no question of {file}")
     unit = "groups" if adversarial else "questions"
     summary = f"exact match {result.exact_match:.2f}, F1 {result.f1:.2f}, over {result.n} {unit}"

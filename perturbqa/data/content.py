@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import lzma
+import re
 import zipfile
 import zlib
 from collections.abc import Iterator
@@ -10,57 +11,55 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO, Any
 
-import regex
-
 from perturbqa.data import limits
 from perturbqa.errors import PerturbQAError, first_line
 
-_BLOCK = 1 << 20
-_WORKBOOK = "this is a workbook; save the sheet as CSV"
+BLOCK = 1 << 20
+ZIP = b"PK\x03\x04"
 
 
-def _only_member(raw: IO[bytes]) -> IO[bytes]:
-    if not zipfile.is_zipfile(raw):
-        raise PerturbQAError(f"{raw.name}: a damaged archive or workbook; pack it again, or save the sheet as CSV")
+def _unzip(raw: IO[bytes]) -> IO[bytes]:
+    """An archive's only file. A workbook is an archive too, and stays whole."""
     archive = zipfile.ZipFile(raw)
-    files = [m for m in archive.infolist() if not m.is_dir() and not regex.match(r"__MACOSX/|(.*/)?\.", m.filename)]
-    if {"[Content_Types].xml", "mimetype", "Index/Document.iwa"} & {member.filename for member in files}:
-        raise PerturbQAError(f"{raw.name}: {_WORKBOOK}")
+    files = [m for m in archive.infolist() if not m.is_dir() and not re.match(r"__MACOSX/|(.*/)?\.", m.filename)]
+    if {"[Content_Types].xml", "mimetype", "Index/Document.iwa"} & set(archive.namelist()):
+        limits.require_size(sum(member.file_size for member in files), Path(raw.name))
+        raw.seek(0)
+        return raw
     if len(files) != 1 or files[0].flag_bits & 1:
         raise PerturbQAError(f"{raw.name}: this archive is encrypted or does not hold exactly one file; unpack it")
     return archive.open(files[0])
 
 
-_PACKINGS: dict[bytes, tuple[str, Any]] = {
-    b"\x1f\x8b": ("gzip", gzip.open),
-    **{b"BZh%d1AY" % level: ("bzip2", bz2.open) for level in range(1, 10)},
-    b"\xfd7zXZ": ("xz", lzma.open),
-    b"PK\x03\x04": ("zip", _only_member),
-}
-_REFUSED = {
-    b"\xd0\xcf\x11\xe0": _WORKBOOK,
-    **{
-        bytes([0x80, protocol]): "this is a pickle, which could run code; save it as Parquet"
-        for protocol in range(2, 6)
-    },
+_PACKINGS: dict[str, tuple[bytes, Any]] = {
+    "gzip": (rb"\x1f\x8b", gzip.open),
+    "bzip2": (rb"BZh\d1AY", bz2.open),
+    "xz": (rb"\xfd7zXZ", lzma.open),
+    "zip or workbook": (ZIP, _unzip),
 }
 
 
 @contextmanager
 def open_content(path: Path) -> Iterator[IO[bytes]]:
     """The file's bytes, unpacked."""
+    if path.is_fifo() or path.is_char_device():
+        raise PerturbQAError(f"{path} is a pipe, which can be read only once; save it to a file first")
     packing = ""
     try:
         with path.open("rb") as raw:
             start = raw.peek(8)
-            for signature, refusal in _REFUSED.items():
-                if start.startswith(signature):
-                    raise PerturbQAError(f"{path}: {refusal}")
-            packing, unpack = next((v for k, v in _PACKINGS.items() if start.startswith(k)), ("", lambda same: same))
-            yield unpack(raw)
+            if re.match(rb"\x80[\x02-\x05]", start):
+                raise PerturbQAError(f"{path}: this is a pickle, which could run code; save it as Parquet")
+            packing = next((name for name, (signature, _) in _PACKINGS.items() if re.match(signature, start)), "")
+            yield _PACKINGS[packing][1](raw) if packing else raw
     except (OSError, EOFError, zlib.error, lzma.LZMAError, zipfile.BadZipFile, NotImplementedError) as error:
         cause = getattr(error, "strerror", None) or f"damaged or cut-off {packing} file ({first_line(error)})"
         raise PerturbQAError(f"{path}: {cause}") from error
+
+
+def starts_with(path: Path, *signatures: bytes) -> bool:
+    with open_content(path) as content:
+        return content.read(8).startswith(signatures)
 
 
 def blocks(path: Path) -> Iterator[bytes]:
@@ -68,7 +67,7 @@ def blocks(path: Path) -> Iterator[bytes]:
     with open_content(path) as content:
         limits.require(path.stat().st_size, limits.FILE_BYTES, path, "bytes")
         size = 0
-        while block := content.read(_BLOCK):
+        while block := content.read(BLOCK):
             size += len(block)
             limits.require_size(size, path)
             yield block

@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from perturbqa.data import limits
+from perturbqa.data.columns import require_columns
 from perturbqa.data.content import open_content
-from perturbqa.data.flat import require_columns
 from perturbqa.errors import PerturbQAError, first_line
 
 PARQUET = b"PAR1"

@@ -1,21 +1,24 @@
-"""Read questions from a file of any format, recognized by its content, or from a frame."""
+"""Read questions from a file of any format, recognized by its content, or from a frame; and read predictions."""
 
 import re
 from pathlib import Path
 from typing import Any
 
-from perturbqa.data.content import open_content
-from perturbqa.data.flat import Rows
+from perturbqa.data.content import starts_with
 from perturbqa.data.frames import PARQUET, frame_kind, frame_rows, parquet_rows
 from perturbqa.data.json_layouts import add_value
 from perturbqa.data.json_values import json_values
 from perturbqa.data.reading import Collector, Reading
 from perturbqa.data.sources import locate
-from perturbqa.data.table import Header, add_table, find_header
+from perturbqa.data.table_questions import add_table
 from perturbqa.data.text_file import TextFile
-from perturbqa.data.values import as_text
+from perturbqa.data.values import as_id, as_list, as_text, describe, get, has
+from perturbqa.data.workbook import WORKBOOK
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say
+
+_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$)|$)')  # a table's title may begin with a bracket too, as in "[Draft]"
+_PREDICTIONS = "one JSON object that maps question ids to answer strings, or rows with 'id' and 'prediction_text'"
 
 
 def read(path: Any, data_dir: str | Path | None = None) -> Reading:
@@ -23,44 +26,44 @@ def read(path: Any, data_dir: str | Path | None = None) -> Reading:
     kind = frame_kind(path)
     file = None if kind else path if isinstance(path, Path) else locate(path, data_dir)
     collector = Collector(str(file or f"the {kind}"))
-    rows = Rows(collector)
-    if file and not _is_parquet(file):
-        _add_text(collector, rows, TextFile.of(file))
-    else:
+    if not file or starts_with(file, PARQUET):
         collector.reading.format = kind or "Parquet"
         for number, row in enumerate(parquet_rows(file) if file else frame_rows(path, collector.source), start=1):
-            rows.add(row, f"{collector.source}, row {number}")
-    collector.reading.columns = {column: str(name).strip() for column, name in rows.columns.items()}
+            collector.add(row, f"{collector.source}, row {number}")
+    elif starts_with(file, *WORKBOOK):
+        collector.reading.format = "workbook"
+        add_table(collector, file)
+    else:
+        _add_text(collector, TextFile.of(file))
     return collector.finish()
 
 
+def _add_text(collector: Collector, file: TextFile) -> None:
+    if file.remark:  # another version of the detector may guess otherwise
+        collector.reading.remarks, collector.reading.is_revised = [file.remark], True
+    with file.open() as text:
+        start = text.read(10_000)
+    if _JSON.match(start):
+        for line, value in json_values(file):
+            add_value(collector, value, f"{file.path}, line {line}")
+    else:
+        add_table(collector, file.path)
+
+
 def read_predictions(path: str | Path) -> dict[str, str]:
-    """Read one JSON object that maps question ids to answer strings."""
+    """One JSON object that maps question ids to answer strings, or rows with `id` and `prediction_text`."""
     file = TextFile.of(Path(path))
-    values = [value for _, value in json_values(file)]
-    if len(values) != 1 or not isinstance(values[0], dict):
-        raise PerturbQAError(f"{path}: expected one JSON object that maps question ids to answer strings")
     if file.remark:
         say(f"{path}: {file.remark}")
-    return {name: as_text(answer, f"{path}, {name!r}") for name, answer in values[0].items()}
-
-
-def _is_parquet(path: Path) -> bool:
-    with open_content(path) as content:
-        return content.read(len(PARQUET)) == PARQUET
-
-
-def _add_text(collector: Collector, rows: Rows, file: TextFile) -> None:
-    collector.reading.remarks += [file.remark] if file.remark else []
-    if header := _table_header(file):
-        add_table(collector, rows, file, header)
-        return
-    for line, value in json_values(file):
-        add_value(collector, rows, value, f"{file.path}, line {line}")
-
-
-def _table_header(file: TextFile) -> Header | None:
-    """None for JSON. A table's title may begin with a bracket too, as in "[Draft]"."""
-    with file.open() as text:
-        start = text.read(10_000).lstrip()
-    return None if re.match(r'\{|\[\s*([\[\]{"]|$)|$', start) else find_header(file)
+    values = list(json_values(file))
+    if len(values) == 1 and isinstance(by_id := values[0][1], dict) and not has(by_id, "prediction_text"):
+        return {name: as_text(answer, f"{path}, {name!r}") for name, answer in by_id.items()}
+    answers: dict[str, str] = {}
+    for place, row in ((f"{path}, line {line}", row) for line, value in values for row in as_list(value) or [value]):
+        if not (has(row, "id") and has(row, "prediction_text")):
+            raise PerturbQAError(f"{place}: found {describe(row)}; expected {_PREDICTIONS}")
+        name = as_id(get(row, "id"), f"{place}, id")
+        answer = as_text(get(row, "prediction_text"), f"{place}, {name!r}")
+        if answers.setdefault(name, answer) != answer:
+            raise PerturbQAError(f"{place}: two different predictions for the id {name!r}")
+    return answers

@@ -1,31 +1,28 @@
-"""The questions of a file, with a report of everything that was repaired or left out on the way."""
+"""The one way from questions in any format to `Example`s, with a report of what was repaired or left out."""
 
 import re
-import unicodedata
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping
+from dataclasses import astuple, dataclass, field, replace
+from typing import Any
 
 from perturbqa.data import limits
-from perturbqa.data.example import Example, Span, trim
-from perturbqa.data.values import as_list, as_text, get, has, is_missing, offsets, required
+from perturbqa.data.answers import MOVED, WHOLE_WORD, Answers, find_answers
+from perturbqa.data.answers import nearest_match as nearest_match
+from perturbqa.data.columns import columns_of, missing_columns, require_columns
+from perturbqa.data.example import Example
+from perturbqa.data.values import answers_in_cell, as_id, as_text, from_literal, is_blank, is_missing
 from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
 
-MOVED = "answer offsets moved to the nearest exact match"
-GUESSED = "answers with no offset that occur several times, placed at the first"
-RESPELLED = "answers that differ from the context only in white space or the coding of accents, spelt as there"
 UNLOCATED = "questions whose answer has no place in the context, scored but not trained on"
-MERGED = "rows that repeat an id, question and context, taken as further answers"
+UNANSWERABLE = "questions marked as unanswerable, skipped"
 NO_ANSWER = "questions without an answer, skipped"
 NO_QUESTION = "rows without a question, skipped"
 NO_CONTEXT = "rows without a context, skipped"
-_SKIPS = (NO_ANSWER, NO_QUESTION, NO_CONTEXT)
-
-
-class Answers(NamedTuple):
-    texts: list[str]
-    spans: list[Span]
-    findings: list[str]
+FILLED = "rows with an empty context, given the one above, which holds their answer"
+MERGED = "rows that repeat an id, question and context, taken as further answers"
+_MARKER = "CANNOTANSWER"  # QuAC ends each context with it, and makes it the answer where there is none
+_SAYS_NONE = re.compile(r"\W*(cannot.?answer|unanswerable|no.?answer)\W*", re.IGNORECASE)
 
 
 @dataclass
@@ -35,6 +32,12 @@ class Reading:
     columns: dict[str, str] = field(default_factory=dict)  # for rows: the file's name for each of ours
     findings: dict[str, list[str]] = field(default_factory=dict)  # what happened, and to which ids or lines
     remarks: list[str] = field(default_factory=list)  # about the whole file
+    is_revised: bool = False  # a rule applied under which version 0.1.0 could give other examples
+
+    @property
+    def revision(self) -> str:
+        """What a record's key holds beside the file's checksum, so that no run on other examples is reused."""
+        return digest([astuple(example) for example in self.examples]) if self.is_revised else ""
 
     @property
     def repaired(self) -> list[str]:
@@ -47,7 +50,11 @@ class Reading:
 
     @property
     def skipped(self) -> list[str]:
-        return [name for reason in _SKIPS for name in self.findings.get(reason, [])]
+        reasons = (NO_ANSWER, UNANSWERABLE, NO_QUESTION, NO_CONTEXT)
+        return [name for reason in reasons for name in self.findings.get(reason, [])]
+
+    def note(self, finding: str, name: str) -> None:
+        self.findings.setdefault(finding, []).append(name)
 
     def notes(self, shown: int = 1) -> list[str]:
         def first(names: list[str]) -> str:
@@ -58,122 +65,95 @@ class Reading:
 
 
 class Collector:
-    """Builds a `Reading`, one question at a time. `source` is what errors call the file."""
+    """Takes a file's questions one by one, and then makes its `Reading`. `source` is what errors call the file."""
 
     def __init__(self, source: str) -> None:
         self.source, self.reading = source, Reading()
-        self._seen: dict[str, tuple[str, int | None]] = {}  # each id's place, and its index among the examples
+        self.is_nested = False  # as SQuAD and MRQA are, which list each question once, with all its answers
+        self.is_perturbed = False  # then an empty text is not a gap
+        self._rows: list[tuple[str, dict[str, Any]]] = []
+        self._header: tuple[tuple[Any, ...], str] | None = None  # the first row to name all columns, and its place
         self._contexts: dict[str, str] = {}
+        self._examples: dict[str, tuple[Example, str]] = {}  # by id, each with its place
+        self._context_above = ""
 
-    def note(self, finding: str, name: str) -> None:
-        names = self.reading.findings.setdefault(finding, [])
-        names.append(name)
-        limits.require(len(names), limits.ROWS, self.source, finding)
-
-    def add(self, place: str, question: Example, answers: Answers, merge: bool = False) -> None:
-        """With `merge`, a question may come again with another answer, as in a table with a row for each."""
-        examples = self.reading.examples
-        for finding in answers.findings:
-            self.note(finding, question.id)
-        if question.id in self._seen:
-            earlier, index = self._seen[question.id]
-            if not merge or index is None or not _adds_an_answer(examples[index], question, answers):
-                raise PerturbQAError(f"{place}: id {question.id!r} is already used at {earlier}")
-            examples[index] = _with(examples[index], answers)
-            self.note(MERGED, question.id)
+    def add(self, row: Mapping[Any, Any], place: str, **given: Any) -> None:
+        """`given` overrides the row's cells. Nothing slow happens here, so that too long a file is soon refused."""
+        if all(map(is_blank, row.values())):
             return
-        self._seen[question.id] = (place.removeprefix(f"{self.source}, "), len(examples) if answers.texts else None)
-        limits.require(len(self._seen), limits.ROWS, self.source, "questions")
-        if answers.texts:
-            context = self._contexts.setdefault(question.context, question.context)  # tables repeat theirs
-            examples.append(_with(replace(question, context=context), answers))
-        else:
-            self.note(NO_ANSWER, question.id)
+        names = tuple(row)
+        if not self._header or (missing_columns(self._header[0]) and not missing_columns(names)):
+            self._header = names, place
+        cells = {column: row[name] for column, name in columns_of(names).items()} | given
+        if not is_missing(cells.get("context")):
+            context = as_text(cells["context"], f"{place}, context")
+            if context.endswith(f" {_MARKER}"):
+                context, self.reading.is_revised = context.removesuffix(f" {_MARKER}"), True
+            cells["context"] = self._contexts.setdefault(context, context)  # rows repeat theirs
+        self._rows.append((place, cells))
+        limits.require(len(self._rows), limits.ROWS, self.source, "questions")
 
     def finish(self) -> Reading:
-        for example in self.reading.examples:
-            if not example.spans:
-                self.note(UNLOCATED, example.id)
-        if not self.reading.examples:
-            raise PerturbQAError("; ".join([f"{self.source}: no question with an answer", *self.reading.notes()]))
-        return self.reading
+        reading = self.reading
+        columns = require_columns(*self._header) if self._header else {}
+        reading.columns = {} if self.is_nested else {column: str(name).strip() for column, name in columns.items()}
+        for column in ("question", "context"):
+            self.is_perturbed |= all(cells.get(column) == "" for _, cells in self._rows)
+        for number, (place, cells) in enumerate(self._rows, start=1):
+            self._take(cells, place, made_up_id=f"row{number}")
+        reading.examples = [example for example, _ in self._examples.values() if example.answers]
+        answered = {example.id for example in reading.examples}
+        for reason in (NO_ANSWER, UNANSWERABLE):  # another annotator's row may have given one
+            reading.findings[reason] = [name for name in reading.findings.get(reason, []) if name not in answered]
+        reading.findings[UNLOCATED] = [example.id for example in reading.examples if not example.spans]
+        reading.findings = {what: names for what, names in reading.findings.items() if names}
+        reading.is_revised |= WHOLE_WORD in reading.findings
+        if not reading.examples:
+            raise PerturbQAError("; ".join([f"{self.source}: no question with an answer", *reading.notes()]))
+        return reading
 
+    def _take(self, cells: dict[str, Any], place: str, made_up_id: str) -> None:
+        gaps = {column for column in ("id", "question", "context") if is_blank(cells.get(column))}
+        typed = {column for column in gaps if isinstance(cells.get(column), str)}  # "" rather than nothing
+        gaps -= typed - {"id"} if self.is_perturbed else set()
+        self.reading.is_revised |= bool(gaps & typed & (gaps if self.is_nested else {"question"}))
+        name = made_up_id if "id" in gaps else as_id(cells["id"], f"{place}, id")
+        if "question" in gaps:
+            self.reading.note(NO_QUESTION, name)
+            return
+        context = self._context_above if "context" in gaps else cells["context"]  # as under merged cells
+        answers = self._answers(cells.get("answer"), cells.get("answer_start"), context, place)
+        if "context" in gaps:
+            self.reading.note(FILLED if answers.spans else NO_CONTEXT, name)
+            if not answers.spans:
+                return
+        self._context_above = context
+        for finding in answers.findings:
+            self.reading.note(finding, name)
+        question = as_text(cells["question"], f"{place}, question")
+        self._keep(Example(name, question, context, tuple(answers.texts), tuple(answers.spans)), place)
 
-def find_answers(value: Any, starts: Any, context: str, place: str) -> Answers:
-    """From one text, a list of texts, a list of `{text, answer_start}`, or one such object that holds lists."""
-    answers = Answers([], [], [])
-    for here, given, start in _pairs(value, starts, place):
-        text = "" if is_missing(given) else as_text(given, here)
-        if text.strip():
-            if text.strip() not in context and (spelling := _spelling_in(context, text)):
-                text = spelling
-                answers.findings.append(RESPELLED)
-            answers.texts.append(text)
-            span, finding = _locate(context, text, offsets(start, here))
-            answers.spans.extend([span] if span else [])
-            answers.findings.extend([finding] if finding else [])
-    return answers
+    def _answers(self, value: Any, starts: Any, context: str, place: str) -> Answers:
+        if isinstance(value, str) and value not in context and not self.is_nested:  # "[1]" there is not a list
+            value = answers_in_cell(value)
+        starts = from_literal(starts) if isinstance(starts, str) else starts
+        texts, spans, findings = value if isinstance(value, Answers) else find_answers(value, starts, context, place)
+        real = [text for text in texts if text != _MARKER and (spans or not _SAYS_NONE.fullmatch(text))]
+        self.reading.is_revised |= real != texts
+        if 2 * len(real) <= len(texts):  # QuAC's own rule: half of the annotators suffice
+            return Answers([], [], [UNANSWERABLE if texts else NO_ANSWER])
+        return Answers(real, spans, findings)
 
-
-def _pairs(value: Any, starts: Any, place: str) -> list[tuple[str, Any, Any]]:
-    if isinstance(value, Mapping):
-        value, starts = required(value, "text", place), get(value, "answer_start")
-    items, starts = as_list(value), as_list(starts)
-    if items and starts and len(starts) != len(items):
-        raise PerturbQAError(f"{place}: {len(items)} answers, but {len(starts)} offsets")
-    pairs = []
-    for number, item in enumerate(items):
-        here = f"{place}{'.' if place.endswith(']') else ', '}answers[{number}]" if isinstance(value, list) else place
-        if isinstance(item, Mapping):
-            start = get(item, "answer_start" if has(item, "answer_start") else "start")
-            pairs.append((here, required(item, "text", here), start))
-        else:
-            pairs.append((here, item, starts[number] if starts else None))
-    return pairs
-
-
-def _spelling_in(context: str, text: str) -> str:
-    """An answer that was typed or pasted apart from its context may look the same and yet be coded otherwise."""
-    forms = (unicodedata.normalize(form, text).split() for form in ("NFC", "NFD"))
-    match = re.search("|".join(r"\s+".join(map(re.escape, words)) for words in forms), context)
-    return match[0] if match else ""
-
-
-def _locate(context: str, text: str, starts: Sequence[int]) -> tuple[Span | None, str]:
-    """The answer's span, and what is to be reported about it."""
-    bare = text.strip()
-    if not starts:
-        # Whole words come first, so that "7" is not placed inside "1975".
-        for pattern in (rf"(?<!\w){re.escape(bare)}(?!\w)", re.escape(bare)):
-            matches = re.compile(pattern).finditer(context)
-            if first := next(matches, None):
-                return first.span(), GUESSED if next(matches, None) else ""
-        return None, ""
-    for start in starts:
-        if start >= 0 and context.startswith(text, min(start, len(context))):
-            return trim(context, (start, start + len(text))), ""
-    # -1 is how `perturb` says that the span is gone; another mention of the text is not that span.
-    span = nearest_match(context, bare, starts[0]) if starts[0] != -1 or context.startswith(text) else None
-    return span, MOVED if span else ""
-
-
-def nearest_match(context: str, text: str, near: int) -> Span | None:
-    near = min(max(near, 0), len(context))
-    starts = [s for s in (context.rfind(text, 0, near + len(text)), context.find(text, near)) if s >= 0]
-    if not starts:
-        return None
-    start = min(starts, key=lambda s: abs(s - near))
-    return start, start + len(text)
-
-
-def _adds_an_answer(known: Example, again: Example, answers: Answers) -> bool:
-    is_same = (known.question, known.context) == (again.question, again.context)
-    is_new = not (set(answers.texts) <= set(known.answers) and set(answers.spans) <= set(known.spans))
-    return is_same and (is_new or len(known.answers) > 1)
-
-
-def _with(example: Example, answers: Answers) -> Example:
-    return replace(example, answers=(*example.answers, *answers.texts), spans=(*example.spans, *answers.spans))
+    def _keep(self, example: Example, place: str) -> None:
+        if example.id in self._examples:
+            known, earlier = self._examples[example.id]
+            if self.is_nested or (known.question, known.context) != (example.question, example.context):
+                earlier = earlier.removeprefix(f"{self.source}, ")
+                raise PerturbQAError(f"{place}: id {example.id!r} is already used at {earlier}")
+            self.reading.note(MERGED, example.id)
+            example = replace(known, answers=known.answers + example.answers, spans=known.spans + example.spans)
+            place = earlier
+        self._examples[example.id] = example, place
 
 
 def printable(text: str) -> str:

@@ -1,5 +1,6 @@
 """From whatever names a data set to a file: found in the data folder, downloaded once, or saved from a frame."""
 
+import csv
 import hashlib
 import json
 import os
@@ -21,53 +22,14 @@ class Source:
     file_name: str
     url: str
     sha256: str  # of the file as served
+    way_around: str = ""  # the settings under which the paper's study runs without this file
 
 
-def _squad(title: str, file_name: str, sha256: str) -> Source:
-    return Source(title, file_name, f"https://rajpurkar.github.io/SQuAD-explorer/dataset/{file_name}", sha256)
-
-
-def _codalab(title: str, file_name: str, bundle: str, sha256: str) -> Source:
-    return Source(title, file_name, f"https://worksheets.codalab.org/rest/bundles/{bundle}/contents/blob/", sha256)
-
-
-def _mrqa(title: str, stem: str, sha256: str) -> Source:
-    file_name = f"{stem}.jsonl.gz"
-    return Source(title, file_name, f"https://s3.us-east-2.amazonaws.com/mrqa/release/v2/dev/{file_name}", sha256)
-
-
-SOURCES = {
-    "squad_train": _squad(
-        "SQuAD train", "train-v1.1.json", "3527663986b8295af4f7fcdff1ba1ff3f72d07d61a20f487cb238a6ef92fd955"
-    ),
-    "squad_dev": _squad(
-        "SQuAD dev", "dev-v1.1.json", "95aa6a52d5d6a735563366753ca50492a658031da74f301ac5238b03966972c9"
-    ),
-    "searchqa": _mrqa("SearchQA", "SearchQA", "c84d2cc02cac5aa9d576ce1cd22900e9d75fe8a37bc795901c36cae6ef9e5ff0"),
-    "hotpotqa": _mrqa("HotpotQA", "HotpotQA", "43bb9291525d8b59229ba327b67cca42f0a9c23798c455f6fbe813e9979cca84"),
-    "nq": _mrqa("NQ", "NaturalQuestionsShort", "2ba8b2181b520f81b49d62c0e4a23819f33d5dec0e8cf4a623edcda0feb73530"),
-    "newsqa": _mrqa("NewsQA", "NewsQA", "66bfb10cab2029bbc7d1afaece20c35fac341b1c179d15b70fde22a207f096ae"),
-    "triviaqa": _mrqa("TriviaQA", "TriviaQA-web", "faf8add436de5a5fa81071a4e7190850d7e9a20acc811439e8a127ba8ec25640"),
-    "addsent": _codalab(
-        "AddSent",
-        "sample1k-HCVerifyAll.json",
-        "0xb765680b60c64d088f5daccac08b3905",
-        "40e3602aa5195cdacd03904a9c301ceb17ccf730cc32bd3ab998b66b4401e660",
-    ),
-    "addonesent": _codalab(
-        "AddOneSent",
-        "sample1k-HCVerifySample.json",
-        "0x3ac9349d16ba4e7bb9b5920e3b1af393",
-        "50420ac8d8b7547cd3715347c9a276802bc9466328ba0814adce4c20495e2889",
-    ),
-}
-
-SAMPLES = {
-    f"sample_{part}": Path(__file__).parent / "sample" / f"{part}.json"
-    for part in ("train", "dev", "ood", "tokenized", "adversarial")
-}
-
-
+_HERE = Path(__file__).parent
+SOURCES = {row.pop("name"): Source(**row) for row in csv.DictReader((_HERE / "sources.csv").read_text().splitlines())}
+_SAMPLE_PARTS = ("train", "dev", "ood", "tokenized", "adversarial")
+SAMPLES = {f"sample_{part}": _HERE / "sample" / f"{part}.json" for part in _SAMPLE_PARTS}
+_RETRIES = 3  # pooch waits 1, 2 and 3 seconds before them
 _ON_HUB = re.compile(r"(\w[\w.-]+(?:/[\w.-]+)?)(?::([\w.-]+))?:(\w[\w.]*(?:\[[^\]]*\])?)")
 
 
@@ -166,11 +128,13 @@ def _download(source: Source, folder: Path | None) -> Path:
         return found
     say(f"Downloading {source.title} to {cache}")
     pooch.get_logger().setLevel("WARNING")
+    file = source.file_name
+    fetcher = pooch.create(cache, "", registry={file: source.sha256}, urls={file: source.url}, retry_if_failed=_RETRIES)
     try:
-        return Path(pooch.retrieve(source.url, source.sha256, source.file_name, cache, progressbar=True))
+        return Path(fetcher.fetch(file, progressbar=True))
     except (OSError, ValueError) as error:
         cause = "its checksum is not the official one" if isinstance(error, ValueError) else first_line(error)[:200]
         raise PerturbQAError(
             f"Cannot download {source.title}: {cause}. Fetch {source.url} yourself and "
-            f"save it as {(folder or cache) / source.file_name}"
+            f"save it as {(folder or cache) / file}. To go on without this file: {source.way_around}"
         ) from error

@@ -1,27 +1,20 @@
-"""CSV and TSV, as people and spreadsheets save them."""
+"""The rows of a CSV or TSV file or a workbook, as people and spreadsheets save them."""
 
 import csv
 import re
-from collections.abc import Generator, Iterator
-from contextlib import closing, suppress
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice, product
-from typing import Any
+from pathlib import Path
 
 from perturbqa.data import limits
-from perturbqa.data.flat import EXPECTED, Rows, columns_of, is_complete, require_columns
-from perturbqa.data.reading import Collector
+from perturbqa.data.content import starts_with
 from perturbqa.data.text_file import TextFile
 from perturbqa.data.values import plain_name
+from perturbqa.data.workbook import WORKBOOK, sheets_as_csv
 from perturbqa.errors import PerturbQAError
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-NOT_DATA = "lines that are titles, notes or a repeated header, ignored"
-LINE_ENDS = "rows whose line breaks inside a cell were read as plain newlines"
 _HEADER_WITHIN = 100  # lines
-_LINE_END = re.compile(r"\r{1,2}\n|\r")  # Python's csv doubles the \r on Windows, unless told not to
-_TEXT_FORMULA = re.compile(r'="([^"]*)"')  # how exports keep a spreadsheet from turning 007 into 7
 
 _USUAL = ""
 _PADDED = "spaces around quoted cells are ignored"
@@ -29,74 +22,99 @@ _BACKSLASHED = "quotation marks are escaped with backslashes"
 _UNQUOTED = "quotation marks are read as text, since they do not enclose cells"
 _WRAPPED = "each line is one quoted cell, as when a spreadsheet expected another separator; it was split again"
 
-
-@dataclass(frozen=True)
-class Header:
-    line: int
-    names: list[str]
-    separator: str
-    line_end: str
-    is_padded: bool  # spaces around the separators are layout, not text
-    is_wrapped: bool
+Lacking = Callable[[Sequence[str]], list[str]]  # the columns that a header with these names would lack
 
 
-def find_header(file: TextFile) -> Header:
-    """The first line that names the columns, under any separator."""
-    closest: tuple[int, int, list[str]] = (0, 0, [])
-    json_line = 0
-    with closing(_lines(file)) as lines:
-        for number, line in enumerate(islice(lines, _HEADER_WITHIN), start=1):
-            json_line = json_line or number * line.startswith(("{", "[{", "[\r", "[\n"))
-            text = line.rstrip("\r\n")
-            for quoting, separator in product((_USUAL, _WRAPPED), SEPARATORS):
-                plain = _in_usual_quoting(text[:100_000], quoting, separator)
-                names = next(csv.reader([plain], delimiter=separator, skipinitialspace=True), [])
-                if is_complete(names):
-                    is_padded = f"{separator} " in text or f" {separator}" in text
-                    return Header(number, names, separator, line[len(text) :], is_padded, quoting == _WRAPPED)
-                closest = max(closest, (len(columns_of(tuple(names))), -number, names))
-    if json_line:
-        raise PerturbQAError(f"{file.path}: JSON seems to begin on line {json_line}; delete what stands around it")
-    if closest[0]:
-        require_columns(closest[2], f"{file.path}, line {-closest[1]}")
-    raise PerturbQAError(f"{file.path}: not JSON or Parquet, and no line is a header that names {EXPECTED}")
+class _Misquoted(PerturbQAError):
+    """The file may still be right under another way of quoting."""
 
 
-def add_table(collector: Collector, rows: Rows, file: TextFile, header: Header) -> None:
-    columns = require_columns(header.names, f"{file.path}, line {header.line}")
-    quoting = _choose_quoting(file, header)
-    collector.reading.format = f"table separated by {SEPARATORS[header.separator]}"
-    collector.reading.remarks += [quoting] if quoting else []
-    with closing(_lines(file)) as lines:
-        for number, line in enumerate(islice(lines, header.line - 1), start=1):
-            if plain_name(line):
-                collector.note(NOT_DATA, f"line {number}")
-    names = [plain_name(name) for name in header.names]
-    for number, cells in _records(file, header, quoting):
-        row = {name: _cell(cells, header.names.index(name), header) for name in columns.values()}
-        if _is_note(cells) or [plain_name(cell[:100]) for cell in cells] == names:
-            collector.note(NOT_DATA, f"line {number}")
-            continue
-        if "id" in columns and row[columns["id"]]:
-            row[columns["id"]] = str(row[columns["id"]]).strip()
-        if header.line_end != "\n" and _unify_line_ends(row, columns):
-            collector.note(LINE_ENDS, f"line {number}")
-        rows.add(row, f"{file.path}, line {number}")
+class Table:
+    """Its header is the first line that lacks the fewest columns, under any separator."""
+
+    def __init__(self, source: str, lines: Callable[[], Iterable[str]], lacking: Lacking, forgiving: bool) -> None:
+        self.source, self._lines, self._forgiving = source, lines, forgiving
+        self.top = list(islice(lines(), _HEADER_WITHIN)) or [""]
+        ways = product(range(len(self.top)), (_USUAL, _WRAPPED), SEPARATORS)
+        headers = {(n, quoting, mark): _split(self.top[n][:100_000], quoting, mark) for n, quoting, mark in ways}
+        (index, self.quoting, self.separator), self.names = min(headers.items(), key=lambda h: len(lacking(h[1])))
+        self.header_line, header = index + 1, self.top[index]
+        self.title_lines = [n + 1 for n in range(index) if plain_name(self.top[n])]
+        self.has_plain_line_ends = "\r" not in header
+        self.had_stray_quotes = False
+        self._is_padded = f"{self.separator} " in header or f" {self.separator}" in header
+
+    def rows(self, is_row: Callable[[list[str]], bool]) -> Iterator[tuple[int, list[str]]]:
+        """Each row that is not empty, with its line. `is_row` knows a line that a stray quotation mark has swallowed.
+
+        The usual quoting is taken if the whole file obeys it, and another only if every row gets the header's width.
+        """
+        errors: list[str] = []
+        for quoting in [self.quoting, _BACKSLASHED, _PADDED] + [_UNQUOTED] * (self.separator == "\t"):
+            try:
+                if all(not errors or len(cells) == len(self.names) for _, cells in self._parse(quoting, is_row)):
+                    self.quoting = quoting
+                    return self._parse(quoting, is_row)
+            except _Misquoted as error:
+                errors.append(str(error))
+        raise PerturbQAError(errors[0])
+
+    def _parse(self, quoting: str, is_row: Callable[[list[str]], bool]) -> Iterator[tuple[int, list[str]]]:
+        csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
+        lines: list[str] = []  # of the row that is being read
+
+        def body() -> Iterator[str]:
+            for line in islice(self._lines(), self.header_line, None):
+                lines.append(line)
+                yield _in_usual_quoting(line, quoting, self.separator)
+
+        reader = csv.reader(
+            body(),
+            delimiter=self.separator,
+            quoting=csv.QUOTE_NONE if quoting == _UNQUOTED else csv.QUOTE_MINIMAL,
+            skipinitialspace=self._is_padded or quoting == _PADDED or self._forgiving,
+            strict=not self._forgiving,
+        )
+        number = self.header_line + 1
+        try:
+            for count, cells in enumerate(reader, start=1):
+                limits.require(count, limits.ROWS, self.source, "rows")
+                if len(lines) > 1 and self._are_rows(lines, is_row):
+                    self.had_stray_quotes = True
+                    raise csv.Error("it takes in the next row")
+                if self._forgiving and len(cells) == 1:  # a spreadsheet may wrap only some lines
+                    cells = _split(cells[0], _USUAL, self.separator)
+                if not self._forgiving and "".join(cells[len(self.names) :]).strip():
+                    raise _Misquoted(
+                        f"{self.source}, line {number}: {len(cells)} cells under a header of {len(self.names)}; "
+                        f"put quotation marks around text that holds {SEPARATORS[self.separator]}"
+                    )
+                if "".join(cells).strip("\x1a \t\r\n"):
+                    yield number, [cell.strip() for cell in cells] if self._is_padded else cells
+                number += len(lines)
+                lines.clear()
+        except csv.Error as error:
+            raise _Misquoted(
+                f"{self.source}, line {number}: a quotation mark opens a cell but does not close it ({error}); "
+                "double any quotation mark inside a quoted cell"
+            ) from error
+
+    def _are_rows(self, lines: list[str], is_row: Callable[[list[str]], bool]) -> bool:
+        """Prose is full of commas, but it has no tabs that would line up by chance."""
+        apart = [line.rstrip("\r\n").split(self.separator) for line in lines]
+        line_up = self.separator == "\t" and all(len(cells) == len(self.names) for cells in apart)
+        return line_up or sum(map(is_row, apart)) > 1
 
 
-def _choose_quoting(file: TextFile, header: Header) -> str:
-    """The usual quoting if the whole file obeys it. Another is taken only if it gives every row the header's width."""
-    usual = _WRAPPED if header.is_wrapped else _USUAL
-    try:
-        for _ in _records(file, header, usual):
-            pass
-    except PerturbQAError:
-        for quoting in [_BACKSLASHED, _PADDED] + [_UNQUOTED] * (header.separator == "\t"):
-            with suppress(PerturbQAError):
-                if all(len(cells) == len(header.names) for _, cells in _records(file, header, quoting)):
-                    return quoting
-        raise
-    return usual
+def read_tables(path: Path, lacking: Lacking, forgiving: bool = False) -> list[Table]:
+    """A text file's table, or each sheet's that has the columns; failing that, the closest.
+
+    `forgiving` lets stray cells and quotation marks pass, for a file whose free text does not count.
+    """
+    if not starts_with(path, *WORKBOOK):
+        return [Table(str(path), TextFile.of(path).lines, lacking, forgiving)]
+    tables = [Table(f"{path}, sheet {name!r}", rows.copy, lacking, forgiving) for name, rows in sheets_as_csv(path)]
+    return [table for table in tables if not lacking(table.names)] or [min(tables, key=lambda t: len(lacking(t.names)))]
 
 
 def _in_usual_quoting(line: str, quoting: str, separator: str) -> str:
@@ -110,63 +128,6 @@ def _in_usual_quoting(line: str, quoting: str, separator: str) -> str:
     return line
 
 
-def _records(file: TextFile, header: Header, quoting: str) -> Iterator[tuple[int, list[str]]]:
-    """Each row below the header that is not empty, with the line that it starts on."""
-    csv.field_size_limit(max(csv.field_size_limit(), limits.ROW_CHARACTERS))
-    with closing(_lines(file)) as lines:
-        reader = csv.reader(
-            (_in_usual_quoting(line, quoting, header.separator) for line in islice(lines, header.line, None)),
-            delimiter=header.separator,
-            quoting=csv.QUOTE_NONE if quoting == _UNQUOTED else csv.QUOTE_MINIMAL,
-            skipinitialspace=header.is_padded or quoting == _PADDED,
-            strict=True,
-        )
-        number, empty = header.line + 1, 0
-        try:
-            for cells in reader:
-                if any(cell.strip() for cell in cells[len(header.names) :]):
-                    raise PerturbQAError(
-                        f"{file.path}, line {number}: {len(cells)} cells under a header of {len(header.names)}; "
-                        f"put quotation marks around text that holds {SEPARATORS[header.separator]}"
-                    )
-                if any(cell.strip("\x1a \t\r\n") for cell in cells):
-                    yield number, cells
-                else:
-                    empty += 1
-                    limits.require(empty, limits.ROWS, file.path, "empty rows")
-                number = header.line + reader.line_num + 1
-        except csv.Error as error:
-            raise PerturbQAError(
-                f"{file.path}, line {number}: a quotation mark opens a cell but does not close it ({error}); "
-                "double any quotation mark inside a quoted cell"
-            ) from error
-
-
-def _lines(file: TextFile) -> Generator[str, None, None]:
-    with file.open() as text:
-        for number, line in enumerate(iter(partial(text.readline, limits.ROW_CHARACTERS + 1), ""), start=1):
-            limits.require(len(line), limits.ROW_CHARACTERS, f"{file.path}, line {number}", "characters in one line")
-            yield line.removeprefix("\ufeff")
-
-
-def _cell(cells: list[str], index: int, header: Header) -> str | None:
-    cell = cells[index] if index < len(cells) else ""
-    cell = cell.strip() if header.is_padded else cell
-    formula = _TEXT_FORMULA.fullmatch(cell)
-    return formula[1] if formula else cell if cell.strip() else None
-
-
-def _is_note(cells: list[str]) -> bool:
-    """A footer or a comment: only the first cell has text."""
-    return not any(cell.strip() for cell in cells[1:])
-
-
-def _unify_line_ends(row: dict[str, Any], columns: dict[str, str]) -> bool:
-    """A program that converts a file's line ends converts those inside its cells too."""
-    if not any("\r" in cell for cell in row.values() if cell):
-        return False
-    context, answer, start = (row.get(columns.get(name, "")) or "" for name in ("context", "answer", "answer_start"))
-    if start.isdecimal() and len(start) < 10 and answer and context.startswith(answer, int(start)):
-        row[columns["answer_start"]] = len(_LINE_END.sub("\n", context[: int(start)]))
-    row.update({name: _LINE_END.sub("\n", cell) for name, cell in row.items() if isinstance(cell, str)})
-    return True
+def _split(line: str, quoting: str, separator: str) -> list[str]:
+    line = _in_usual_quoting(re.sub("[\r\n]", " ", line.rstrip("\r\n")), quoting, separator)
+    return next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])

@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -13,25 +14,10 @@ from perturbqa.data import limits
 from perturbqa.data.json_values import Decimal
 from perturbqa.errors import PerturbQAError
 
-_NO_NUMBER = {
-    "",
-    "-",
-    "–",
-    "—",
-    "na",
-    "n/a",
-    "#n/a",
-    "#value!",
-    "#div/0!",
-    "#ref!",
-    "nan",
-    "<na>",
-    "null",
-    "none",
-    "\\n",
-}
+_NO_NUMBER = re.compile(r"[-–—]?|#?n/?a|<na>|nan|null|none|#(value|div/0|ref)!|\\n", re.IGNORECASE)
 _GROUPED = re.compile(r"([1-9]\d{0,2}(?:[,.'’\s]\d{3})+)(?:[.,]0{1,2})?")
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
+_NUMPY = re.compile(rf"({_STRING.pattern})|\b(?:array|np\.\w+)(?=\()|,\s*dtype=[^,()]+", re.DOTALL)  # outside strings
 _LITERAL_CHARACTERS = 100_000  # Python's parser needs hundreds of bytes for each
 
 
@@ -44,17 +30,22 @@ def is_missing(value: Any) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
-def get(parent: Any, key: str) -> Any:
-    """A key's value in any letter case, or None."""
-    if not isinstance(parent, Mapping):
-        return None
-    if key in parent:
-        return parent[key]
-    return next((value for name, value in parent.items() if plain_name(name) == plain_name(key)), None)
+def is_blank(value: Any) -> bool:
+    return not value.strip() if isinstance(value, str) else is_missing(value)
+
+
+@lru_cache(maxsize=64)
+def by_plain_name(names: tuple[Hashable, ...]) -> dict[str, Hashable]:
+    return {plain_name(name): name for name in reversed(names)}
 
 
 def has(parent: Any, key: str) -> bool:
-    return isinstance(parent, Mapping) and (key in parent or plain_name(key) in map(plain_name, parent))
+    return isinstance(parent, dict) and (key in parent or plain_name(key) in by_plain_name(tuple(parent)))
+
+
+def get(parent: Any, key: str) -> Any:
+    """A key's value in any letter case, or None."""
+    return parent[key if key in parent else by_plain_name(tuple(parent))[plain_name(key)]] if has(parent, key) else None
 
 
 def required(parent: Any, key: str, place: str) -> Any:
@@ -74,21 +65,20 @@ def as_text(value: Any, place: str) -> str:
     if not isinstance(value, str):
         raise PerturbQAError(f"{place}: expected text; found {describe(value)}")
     limits.require(len(value), limits.TEXT_CHARACTERS, place, "characters in one text")
-    if not value.isascii():
-        try:
-            value.encode()
-        except UnicodeEncodeError as error:
-            raise PerturbQAError(f"{place}: character {error.start} is half of a UTF-16 surrogate pair") from error
+    if not value.isascii() and (half := re.search(r"[\ud800-\udfff]", value)):
+        raise PerturbQAError(f"{place}: character {half.start()} is half of a UTF-16 surrogate pair")
     return str(value)
 
 
 def as_id(value: Any, place: str) -> str:
-    return as_text(without_float_ending(value) if isinstance(value, Decimal) else value, place)
-
-
-def without_float_ending(number: Decimal) -> str:
     """pandas writes 7 as 7.0 in a column with gaps."""
-    return number.removesuffix(".0")
+    return as_text(value.removesuffix(".0") if isinstance(value, Decimal) else value, place)
+
+
+def answers_in_cell(cell: str) -> Any:
+    """A list of texts or SQuAD's object, if that is what the cell spells."""
+    value = cell.removesuffix(".0") if isinstance(cell, Decimal) else from_literal(cell)
+    return value if all(type(item) is str or has(item, "text") for item in as_list(value)) else cell
 
 
 def offsets(value: Any, place: str) -> list[int]:
@@ -98,15 +88,13 @@ def offsets(value: Any, place: str) -> list[int]:
     if type(value) is int:
         return [value]
     text = str(value).strip().lstrip("'").replace("−", "-")
-    if text.casefold() in _NO_NUMBER:
+    if _NO_NUMBER.fullmatch(text):
         return []
     grouped = _GROUPED.fullmatch(text) if type(value) is str else None
     meanings = [int(re.sub(r"\D", "", grouped[1]))] if grouped and len(text) < 20 else []
-    try:
+    with suppress(ValueError):
         number = float(text.replace(",", "."))
         meanings += [int(number)] if number.is_integer() else []
-    except ValueError:
-        pass
     if not meanings:
         raise PerturbQAError(f"{place}: an answer's offset should be a whole number; found {describe(value)}")
     return meanings
@@ -117,10 +105,8 @@ def from_literal(cell: str) -> Any:
     text = cell.strip()
     if text[:1] + text[-1:] not in ("[]", "{}") or len(text) > _LITERAL_CHARACTERS:
         return cell
-    try:
+    with suppress(ValueError, RecursionError):
         return json.loads(text, parse_float=Decimal)
-    except (ValueError, RecursionError):
-        pass
     try:
         with warnings.catch_warnings(action="ignore"):  # about backslashes in what may be plain text
             # numpy writes no commas, and Python would join its strings.
@@ -128,20 +114,9 @@ def from_literal(cell: str) -> Any:
                 return [ast.literal_eval(item) for item in _STRING.findall(text)]
             if re.fullmatch(r"\[[-\d\s]+\]", text):
                 return text[1:-1].split()
-            return _evaluate(ast.parse(text, mode="eval").body)
+            return ast.literal_eval(_NUMPY.sub(lambda match: match[1] or "", text))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return cell
-
-
-def _evaluate(node: ast.expr | None) -> Any:
-    match node:
-        case ast.Call(func=ast.Name("array") | ast.Attribute(value=ast.Name("np")), args=[inner]):
-            return _evaluate(inner)
-        case ast.Dict(keys, values):
-            return {_evaluate(key): _evaluate(value) for key, value in zip(keys, values, strict=True)}
-        case ast.List(items):
-            return [_evaluate(item) for item in items]
-    return ast.literal_eval(node or "")
 
 
 def describe(value: Any) -> str:

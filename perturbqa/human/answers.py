@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -95,7 +96,8 @@ def _entries(path: Path) -> list[_Entry]:
         # A requester marks the Reject column before uploading it; the status changes only afterwards.
         rejected = row["AssignmentStatus"].casefold() == "rejected" or bool(row["Reject"])
         text = "" if text in _BLANK else text
-        entries.append(_Entry(row.place, task_id.casefold(), person.casefold(), span.casefold(), text, rejected))
+        person = unicodedata.normalize("NFC", person.casefold())  # a Mac may code the accents of one name otherwise
+        entries.append(_Entry(row.place, task_id.casefold(), person, span.casefold(), text, rejected))
     return entries
 
 

@@ -1,5 +1,7 @@
 """Perturbed examples as SQuAD JSON."""
 
+import io
+import json
 from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
@@ -7,16 +9,20 @@ from typing import Any
 from perturbqa.perturbations.perturbed import Perturbed
 
 
-def to_squad(examples: Iterable[Perturbed], title: str) -> dict[str, Any]:
+def squad_json(examples: Iterable[Perturbed], title: str) -> bytes:
     """The ids and gold strings are the original's. `answer_start` is -1 where a span did not survive verbatim."""
-    paragraphs = [
-        {
-            "context": context,
-            "qas": [{"id": p.original.id, "question": p.question, "answers": _answers(p)} for p in sharing],
-        }
-        for context, sharing in groupby(examples, key=lambda perturbed: perturbed.context)
-    ]
-    return {"version": "1.1", "data": [{"title": title, "paragraphs": paragraphs}]}
+    # A paragraph at a time: a shuffle gives every question a context of its own, and these must be held only once.
+    content = io.BytesIO()
+    content.write(b'{"version": "1.1", "data": [{"title": %b, "paragraphs": [' % json.dumps(title).encode())
+    for number, (context, sharing) in enumerate(groupby(examples, key=lambda perturbed: perturbed.context)):
+        questions = [{"id": p.original.id, "question": p.question, "answers": _answers(p)} for p in sharing]
+        content.write((b", " if number else b"") + json.dumps({"context": context, "qas": questions}).encode())
+    content.write(b"]}]}")
+    return content.getvalue()
+
+
+def to_squad(examples: Iterable[Perturbed], title: str) -> dict[str, Any]:
+    return json.loads(squad_json(examples, title))
 
 
 def _answers(perturbed: Perturbed) -> list[dict[str, Any]]:

@@ -7,7 +7,7 @@ import sys
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support import example, qa, squad, start, write, write_csv
+from support import example, finish, qa, squad, start, write, write_csv
 
 from perturbqa import PerturbQAError, read
 from perturbqa.data import limits
@@ -39,6 +39,23 @@ def test_a_bomb_is_refused_under_a_memory_cap(tmp_path, message):
     assert (process.returncode, len(errors.splitlines())) == (1, 1) and message in errors
 
 
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs Linux's limit on a process's memory")
+def test_a_long_context_with_many_questions_is_perturbed_under_a_memory_cap(tmp_path):
+    file = write(tmp_path / "f", squad(*map(qa, range(600)), context="The cat sat on the mat. " * 41_000))
+    arguments, cap = ("perturb", file, "--with", "del_que", "-o", tmp_path / "out"), (1000 * MEGABYTE,) * 2
+    finish(start(*arguments, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_DATA, cap)))
+    assert [(e.question, e.spans) for e in read(tmp_path / "out").examples] == [("", ((4, 7),))] * 600
+
+
+@pytest.mark.slow
+def test_a_million_and_one_rows_are_refused_before_any_becomes_a_question(tmp_path, monkeypatch):
+    monkeypatch.setattr("perturbqa.data.reading.Collector.add", lambda *_: pytest.fail("that takes long"))
+    (tmp_path / "f").write_bytes(HEADER + b"Who?,A cat,cat\n" * 1_000_001)
+    with pytest.raises(PerturbQAError, match="more than 1,000,000 rows"):
+        read(tmp_path / "f")
+
+
 def test_a_context_may_be_long_but_not_endless(tmp_path):
     context = "The cat" + " sat" * 249_998
     assert read(write_csv(tmp_path / "f", [example(context, "cat")])).examples[0].context == context
@@ -64,9 +81,9 @@ def test_parquet_cannot_hide_its_size(tmp_path):
     [
         ("FILE_BYTES", gzip.compress(b"[" + b" " * 200), "100 bytes when unpacked"),
         ("DOCUMENT_CHARACTERS", b"[\n" + b" \n" * 200, "100 characters in one JSON value"),
-        ("ROWS", HEADER + b"Who?,A cat,cat\n" * 101, "100 questions"),
-        ("ROWS", HEADER + b",,\n" * 101, "100 empty rows"),
-        ("ROWS", b"[" + b"{}," * 101 + b"{}]", "100 empty rows"),
+        ("ROWS", HEADER + b"Who?,A cat,cat\n" * 101, "100 rows"),
+        ("ROWS", HEADER + b",,\n" * 101, "100 rows"),
+        ("ROWS", b"[" + b'{"id": 1},' * 101 + b"{}]", "100 questions"),
         ("ROWS", b"\n" * 101, "100 empty lines"),
         ("ROWS", b"[]" * 200, "100 JSON values"),
     ],

@@ -57,7 +57,8 @@ def test_a_shifted_offset_lands_on_the_answer_and_is_counted(file, examples, shi
     start = max(first.spans[0][0] + shift, 0)
     reading = read(write(file, squad(qa("q", first.answers[0], start), context=first.context)))
     (span,) = reading.examples[0].spans
-    assert first.context[slice(*span)] == first.answers[0] and abs(span[0] - start) <= abs(shift)
+    assert first.context[slice(*span)] == first.answers[0]
+    assert abs(span[0] - start) <= abs(shift) or "inside a word" in "".join(reading.notes())
     assert len(reading.repaired) == (span[0] != start)
 
 

@@ -79,16 +79,19 @@ def test_unanswerable_and_unlocated_questions_are_reported(tmp_path):
     ("content", "message"),
     [
         (squad(qa(), qa()), r"qas\[1\]: id 'q' is already used at data\[0\].paragraphs\[0\].qas\[0\]"),
-        ({"id": 1, "context": "x"}, r"found the keys \['id', 'context'\]; expected SQuAD \(keys 'data'"),
-        ({"data": [{"context": "x"}]}, r"data\[0\]: found the keys \['context'\]; expected .* 'paragraphs'"),
+        ({"title": 1, "body": "x"}, r"found the keys \['title', 'body'\]; expected SQuAD \(keys 'data'"),
+        ({"data": [{"context": "x"}]}, r"data\[0\]: no 'question' among \['context'\]; expected question"),
+        (squad({"question": "Who?", "reply": "cat"}), r"qas\[0\]: no 'answer' among \['question', 'reply'"),
+        (squad("Who?"), r"qas\[0\]: expected an object with a question; found 'Who\?'"),
         (squad(qa(start=1.5)), r"answers\[0\]: an answer's offset should be a whole number; found 1.5"),
-        (squad(qa(question=None)), "'question': expected text; found null"),
+        (squad(qa(question=["Who?"])), "question: expected text; found a list"),
+        (squad(qa(question=None)), "no question with an answer; rows without a question"),
         (squad(qa(), context="\ud83e cat"), "half of a UTF-16 surrogate pair"),
         (squad(), "no question with an answer"),
         (b"", "the file is empty"),
         (b'{\n"data": [,]}', "line 2, column 10: not valid JSON"),
         (json.dumps(MRQA).encode() + b'\n{"context', "line 2, column 2: not valid JSON"),
-        ('{"data":\n"é é'.encode() + b' \xe9"}', "line 2: this line is not UTF-8, though the rest is"),
+        ('{"data":\n"é é"}'.encode("utf-16")[:-1], "damaged or cut-off UTF-16 text"),
         (b'{"data": [], "data": [1]}', "two different values for the key 'data'"),
         (b'{"data": ' + b"9" * 5000 + b"}", "too many digits"),
         (gzip.compress(json.dumps(squad(qa())).encode())[:-9], "cut-off gzip"),
@@ -110,6 +113,7 @@ def test_subsamples_nest_ignore_order_and_keep_groups_whole():
     assert (len(groups), len({e.id.split("-")[0] for e in groups})) == (15, 5)
 
 
+@pytest.mark.slow
 @needs_real_data
 def test_real_files():
     covid = read(REAL_DATA / "other" / "200423_covidQA.json.gz")

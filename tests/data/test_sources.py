@@ -2,12 +2,15 @@ import gzip
 import hashlib
 import json
 import threading
+from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from types import SimpleNamespace
 
 import pytest
 from support import REAL_DATA, needs_real_data, qa, sample, squad
 
-from perturbqa import PerturbQAError, locate
+from perturbqa import PerturbQAError, load_config, locate
+from perturbqa.config import parse_assignments
 from perturbqa.data.sources import SOURCES, Source, content_sha256, is_official
 
 CONTENT = json.dumps(squad(qa())).encode()
@@ -20,7 +23,7 @@ def server(tmp_path, monkeypatch):
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
             httpd.requests += 1
-            self.send_response(httpd.status)
+            self.send_response(503 if httpd.requests <= httpd.outages else httpd.status)
             self.send_header("Content-Length", str(len(CONTENT)))
             self.end_headers()
             self.wfile.write(httpd.body)
@@ -29,7 +32,8 @@ def server(tmp_path, monkeypatch):
             pass
 
     httpd = HTTPServer(("127.0.0.1", 0), Handler)
-    httpd.requests, httpd.status, httpd.body = 0, 200, CONTENT
+    httpd.requests, httpd.outages, httpd.status, httpd.body = 0, 0, 200, CONTENT
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: None))
     url = f"http://127.0.0.1:{httpd.server_port}/toy"
     monkeypatch.setitem(SOURCES, "toy", Source("Toy", "toy.json", url, hashlib.sha256(CONTENT).hexdigest()))
     monkeypatch.setenv("PERTURBQA_CACHE_DIR", str(tmp_path / "cache"))
@@ -53,6 +57,24 @@ def test_a_failed_download_says_what_to_put_where_and_leaves_nothing(server, tmp
     with pytest.raises(PerturbQAError, match=r"Cannot download Toy: .* Fetch http://127.* save it as .*toy\.json"):
         locate("toy", tmp_path)
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
+
+
+def test_a_host_that_is_down_for_a_moment_is_asked_again(server):
+    server.outages = 3
+    assert (locate("toy").read_bytes(), server.requests) == (CONTENT, 4)
+
+
+@pytest.mark.parametrize("name", list(SOURCES))
+def test_when_a_host_stays_down_the_advised_settings_drop_only_that_set(server, monkeypatch, name):
+    def named(config):
+        return {config.train_data, config.dev_data, *config.ood_data, *config.adversarial_data, *config.spacing_data}
+
+    server.status = 503
+    monkeypatch.setitem(SOURCES, name, replace(SOURCES[name], url=SOURCES["toy"].url))
+    with pytest.raises(PerturbQAError, match="503 .* To go on without this file: --set") as failure:
+        locate(name)
+    settings = parse_assignments(str(failure.value).split(" --set ")[1:])
+    assert named(load_config("paper")) - named(load_config("paper", **settings)) == {name}
 
 
 def test_following_the_advice_after_a_failed_download_works_with_any_copy(server, tmp_path):

@@ -29,7 +29,9 @@ def read_text(folder, text):
 def test_any_encoding_and_separator(tmp_path, encoding, delimiter):
     reading = read(write_csv(tmp_path / "f", QUESTIONS, encoding, delimiter=delimiter))
     assert (reading.examples, reading.findings) == (QUESTIONS, {})
-    assert [encoding in remark for remark in reading.remarks] == [True] * (not encoding.startswith("utf"))
+    assert [encoding in remark.replace("-", "_") for remark in reading.remarks] == [True] * (
+        not encoding.startswith("utf")
+    )
 
 
 @pytest.mark.parametrize(
@@ -40,11 +42,31 @@ def test_any_encoding_and_separator(tmp_path, encoding, delimiter):
         ("cp932", "東京は日本の首都であり、最も人口の多い都市です。"),
         ("cp1252", "It’s “fine” – the Müller café costs £3, señor."),
         ("cp1252", "One café."),
+        ("cp1254", "Türkiye'nin başkenti Ankara'dır ve en büyük şehri İstanbul'dur."),
     ],
 )
 def test_a_code_page_is_recognized(tmp_path, encoding, context):
     questions = [example(context, context[:3])]
     assert read(write_csv(tmp_path / "f", questions, encoding)).examples == questions
+
+
+def test_a_guess_is_named_with_a_word_to_check_it_by_however_late_that_comes(tmp_path):
+    text = (
+        "question,context,answer\n"
+        + f"Who?,{'The ferry leaves at noon and returns when it is dark. ' * 200},noon\n" * 100
+        + "Who?,It’s a crêpe,crêpe"
+    )
+    reading = read_text(tmp_path, text.encode("cp1252"))
+    assert reading.examples[-1].context == "It’s a crêpe"
+    assert reading.remarks == [
+        "not UTF-8, so read as cp1252; if 'It’s' on line 102 looks wrong, save the file as UTF-8"
+    ]
+
+
+@pytest.mark.parametrize("context", ["A +AGE-old cat", "A ~{<:Ky2;S{~} cat", "<meta charset=cp864> 5% cat", "A \0 cat"])
+def test_ascii_is_never_taken_for_something_else(tmp_path, context):
+    reading = read(write_csv(tmp_path / "f", [example(context, "cat")]))
+    assert (reading.examples[0].context, reading.remarks) == (context, [])
 
 
 @pytest.mark.parametrize("line_end", ["\r\n", "\r", "\r\r\n"])
@@ -70,7 +92,7 @@ def test_packed_files(tmp_path):
     assert read(tmp_path / "a.zip").examples == QUESTIONS
     with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
         archive.writestr("[Content_Types].xml", "")
-    with pytest.raises(PerturbQAError, match="a.zip: this is a workbook; save the sheet as CSV"):
+    with pytest.raises(PerturbQAError, match="a.zip: an unreadable workbook .*; save the sheet as CSV"):
         read(tmp_path / "a.zip")
 
 
@@ -155,7 +177,6 @@ def test_everything_that_is_left_out_or_guessed_is_reported(tmp_path):
         (HEADER + 'q,Who?,"The cat.,cat,4\nr,Who?,The cat.,cat,4', "line 2: a quotation mark opens a cell"),
         (HEADER.replace(",", ", ") + 'q, Who?, "A cat, cat, 2\nr, Who?, A cat, cat, 2', "line 2: a quotation mark"),
         (HEADER + "q,Who?,A cat,cat,2\nq,What?,A cat,A,0", "line 3: id 'q' is already used at line 2"),
-        (HEADER + "q,Who?,A cat,cat,2\n" * 2, "line 3: id 'q' is already used at line 2"),
         ('```json\n{"answers": []}\n```', "JSON seems to begin on line 2"),
         (HEADER, "no question with an answer"),
         (b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR\xff", "not text, JSON or Parquet"),

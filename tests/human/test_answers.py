@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 
 import pytest
 
@@ -23,6 +24,7 @@ RESAVED = {
     "empty rows and columns": lambda text: ("\n" + text.replace("\n", ",,\n,,,,,\n\n")).encode(),
     "header case": lambda text: text.replace("task_id,person,span", "Task ID, PERSON ,Span").encode(),
     "one column": lambda text: "".join(f'"{line}"\n' for line in text.splitlines()).encode(),
+    "only some lines in one column": lambda text: re.sub(r"(.*,007)", r'"\1"', text).encode(),
     "columns moved": lambda text: "\n".join(",".join(line.split(",")[::-1]) for line in text.splitlines()).encode(),
 }
 
@@ -51,6 +53,11 @@ def test_a_file_given_twice_or_saved_again_later_counts_once(kit, scripted):
     assert answers == SCRIPT and "counted once: 7" in notes
 
 
+def test_a_name_is_one_person_however_its_accents_are_coded(kit, scripted):
+    answers, _ = read(kit, scripted((1, "Zo\u00eb", "cat"), (2, "Zoe\u0308", "007")))
+    assert {person for _, person, _ in answers} == {"zo\u00eb"}
+
+
 def test_a_changed_answer_is_not_guessed_at(kit, scripted):
     early, late = scripted((1, "ann", "cat"), name="early.csv"), scripted((1, "Ann", "mat"))
     with pytest.raises(PerturbQAError, match=r"answers.csv, line 2: ann answered .* differently at .*early.csv"):
@@ -69,7 +76,7 @@ def test_a_changed_answer_is_not_guessed_at(kit, scripted):
         (",black cat", ',"black cat', "line 2: a quotation mark"),
         ("span,text", "span,span", "line 1: two columns are named span"),
         ("task_id,", "id,", "no line names the columns task_id, person, span"),
-        ("task_id,", "PK\x03\x04", "save the sheet as CSV"),
+        ("task_id,", "PK\x03\x04", "damaged or cut-off zip or workbook"),
     ],
 )
 def test_damage_is_named_with_its_place(kit, scripted, old, new, message):

@@ -1,0 +1,69 @@
+"""Questions from a table's rows."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+from perturbqa.data.columns import EXPECTED, columns_of, missing_columns, require_columns
+from perturbqa.data.reading import Collector
+from perturbqa.data.table import SEPARATORS, Table, read_tables
+from perturbqa.data.values import plain_name
+from perturbqa.errors import PerturbQAError
+
+NOT_DATA = "lines that are titles, notes or a repeated header, ignored"
+LINE_ENDS = "rows whose line breaks inside a cell were read as plain newlines"
+_LINE_END = re.compile(r"\r{1,2}\n|\r")  # Python's csv doubles the \r on Windows, unless told not to
+_TEXT_FORMULA = re.compile(r'\A="([^"]*)"\Z')  # how exports keep a spreadsheet from turning 007 into 7
+
+
+def add_table(collector: Collector, path: Path) -> None:
+    (table, *other_sheets), reading = read_tables(path, missing_columns), collector.reading
+    columns = _columns(table)
+    header = [plain_name(name) for name in table.names]
+
+    def row_of(cells: list[str]) -> dict[str, Any]:
+        return {column: _cell(cells, table.names.index(name)) for column, name in columns.items()}
+
+    def is_row(cells: list[str]) -> bool:  # prose that was cut at its commas hardly ever repeats itself so
+        context, answer = ((row_of(cells)[column] or "").strip('" ') for column in ("context", "answer"))
+        return len(cells) == len(header) and answer not in ("", context) and answer in context
+
+    for line in table.title_lines:
+        reading.note(NOT_DATA, f"line {line}")
+    for line, cells in table.rows(is_row):
+        is_note = not "".join(cells[1:]).strip()  # a footer or a comment has text only in its first cell
+        if is_note or [plain_name(cell[:100]) for cell in cells] == header:
+            reading.note(NOT_DATA, f"line {line}")
+            continue
+        row = row_of(cells)
+        row["id"] = row.get("id") and row["id"].strip()
+        if not table.has_plain_line_ends and any("\r" in cell for cell in row.values() if cell):
+            _unify_line_ends(row)
+            reading.note(LINE_ENDS, f"line {line}")
+        collector.add({name: row[column] for column, name in columns.items()}, f"{table.source}, line {line}")
+    reading.format = reading.format or f"table separated by {SEPARATORS[table.separator]}"
+    reading.remarks += [table.quoting] if table.quoting else []
+    reading.remarks += [f"only the first sheet of questions is read, not {other.source}" for other in other_sheets]
+    reading.is_revised |= table.had_stray_quotes
+
+
+def _columns(table: Table) -> dict[str, str]:
+    json_lines = [n for n, line in enumerate(table.top, start=1) if line.startswith(("{", "[{", "[\r", "[\n"))]
+    if json_lines and missing_columns(table.names):
+        raise PerturbQAError(f"{table.source}: JSON seems to begin on line {json_lines[0]}; delete what surrounds it")
+    if not columns_of(tuple(table.names)):
+        raise PerturbQAError(f"{table.source}: not JSON or Parquet, and no line is a header that names {EXPECTED}")
+    return require_columns(table.names, f"{table.source}, line {table.header_line}")
+
+
+def _cell(cells: list[str], index: int) -> str | None:
+    cell = _TEXT_FORMULA.sub(r"\1", cells[index]) if index < len(cells) else ""
+    return cell if cell.strip() else None
+
+
+def _unify_line_ends(row: dict[str, Any]) -> None:
+    """A program that converts a file's line ends converts those inside its cells too."""
+    context, answer, start = (row.get(column) or "" for column in ("context", "answer", "answer_start"))
+    if start.isdecimal() and len(start) < 10 and answer and context.startswith(answer, int(start)):
+        row["answer_start"] = len(_LINE_END.sub("\n", context[: int(start)]))
+    row.update({column: _LINE_END.sub("\n", cell) for column, cell in row.items() if isinstance(cell, str)})
