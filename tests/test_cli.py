@@ -32,6 +32,18 @@ def test_perturb_follows_the_gold_mention_and_its_output_reads_back(tmp_path):
     assert "original would be lost" in cli("perturb", file, "--with", "del_que", "-o", file).stderr
 
 
+def test_perturb_hands_a_plugin_the_files_other_questions(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "from perturbqa import register\n"
+        "@register('swap')\n"
+        "def swap(example, rng, others):\n"
+        "    return next(other.question for other in others if other.id != example.id), example.context\n"
+    )
+    file = write(tmp_path / "f", squad(qa("a", question="Who?"), qa("b", question="What?")))
+    written = json.loads(cli("perturb", file, "--with", "swap", "--set", f"plugins={tmp_path / 'mine.py'}").stdout)
+    assert [entry["question"] for _, entry in questions(written)] == ["What?", "Who?"]
+
+
 def test_score_prints_one_json_object_and_warns_apart(tmp_path):
     data, answers = write(tmp_path / "d", squad(qa("a"), qa("b"))), write(tmp_path / "p", {"a": "the cat", "z": ""})
     result = cli("score", data, answers, "--json")

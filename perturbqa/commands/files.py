@@ -88,6 +88,7 @@ def perturb(
     if output and output.exists() and output.samefile(path):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
     examples, unchanged = read_examples(path, config.text_language), []
+    view = view.drawing_on(examples)
 
     def perturbed() -> Iterator[Perturbed]:  # one at a time: each has a map four times the size of its context
         for example in examples:

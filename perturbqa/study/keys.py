@@ -153,7 +153,8 @@ class Keys:
         return self._identity("the method version", lambda: METHOD_VERSION)
 
     def _data(self, name: str) -> str:
-        return self._identity(f"the data {name}", lambda: self._datasets.sha256(name))
+        data = self._datasets
+        return self._identity(f"the data {name}", lambda: data.sha256(name) + data.reading(name).revision)
 
     def _view(self, view: View) -> list[str]:
         if view.users_functions and not self._is_pinned:  # it may have been registered anew

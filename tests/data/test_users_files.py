@@ -11,7 +11,7 @@ import pandas as pd
 import pytest
 from support import REAL_DATA, cli, example, needs_real_data, qa, squad, write, write_csv
 
-from perturbqa import Example, PerturbQAError, read
+from perturbqa import Example, PerturbQAError, Study, read
 from perturbqa.data.readers import read_predictions
 from perturbqa.data.sources import SAMPLES, SOURCES, content_sha256
 from perturbqa.files import file_sha256
@@ -243,6 +243,12 @@ def test_only_a_file_whose_examples_were_corrected_gets_a_revision(tmp_path):
         == ""
     )
     assert read(write_csv(tmp_path / "f", [example("A café", "A")], "cp1252")).revision
+
+
+@pytest.mark.parametrize(("name", "is_kept"), [("base.json", True), ("offset-zero.json", False)])
+def test_a_record_of_examples_that_were_corrected_since_is_not_reused(tmp_path, tiny_settings, name, is_kept):
+    study = Study(out=tmp_path, **tiny_settings, train_data=CASES / name)
+    assert (study.key(study.run("none")).inputs["data"] == file_sha256(CASES / name)) == is_kept
 
 
 @pytest.mark.slow
