@@ -35,7 +35,7 @@ def test_perturb_follows_the_gold_mention_and_its_output_reads_back(tmp_path):
 def test_perturb_hands_a_plugin_the_files_other_questions(tmp_path):
     (tmp_path / "mine.py").write_text(
         "from perturbqa import register\n"
-        "@register('swap')\n"
+        "@register\n"
         "def swap(example, rng, others):\n"
         "    return next(other.question for other in others if other.id != example.id), example.context\n"
     )

@@ -29,15 +29,16 @@ class TextFile:
     @classmethod
     def of(cls, path: Path) -> "TextFile":
         # Going through every block refuses a file that is too large before anything is parsed.
-        start = b"".join(block for number, block in enumerate(blocks(path)) if number * BLOCK <= _JUDGED)
-        accent = _NOT_ASCII.search(start, 0, _JUDGED)
-        skip = max(accent.start() - 1000, 0) // 4 * 4 if accent else 0  # chardet weighs only what it sees first
-        encoding = chardet.detect(start[skip:], max_bytes=_JUDGED - skip, **_OPTIONS)["encoding"]
+        start = b"".join(block for number, block in enumerate(blocks(path)) if number * BLOCK < _JUDGED)
+        encoding = chardet.detect(start, max_bytes=_JUDGED, **_OPTIONS)["encoding"]
         if not encoding:
             raise PerturbQAError(f"{path}: this is not text, JSON or Parquet, nor a workbook")
-        if encoding.startswith("utf") or not accent:
-            return cls(path, encoding if encoding.startswith("utf") else "utf-8")
-        word = (re.split(rb"\W", start[skip : accent.start()])[-1][-20:] + accent[0]).decode(encoding, "ignore")
+        if encoding.startswith("utf"):
+            return cls(path, encoding)
+        if not (accent := _NOT_ASCII.search(start)):  # ASCII is UTF-8
+            return cls(path, "utf-8")
+        before = re.split(rb"\W", start[max(accent.start() - 20, 0) : accent.start()])[-1]
+        word = (before + accent[0]).decode(encoding, "ignore")
         line = start.count(b"\n", 0, accent.start()) + 1
         advice = f"if {word!r} on line {line} looks wrong, save the file as UTF-8"
         return cls(path, encoding, f"not UTF-8, so read as {encoding}; {advice}")
@@ -45,9 +46,8 @@ class TextFile:
     def lines(self) -> Iterator[str]:
         with self.open() as text:
             for number, line in enumerate(iter(lambda: text.readline(limits.ROW_CHARACTERS + 1), ""), start=1):
-                limits.require(
-                    len(line), limits.ROW_CHARACTERS, f"{self.path}, line {number}", "characters in one line"
-                )
+                place = f"{self.path}, line {number}"
+                limits.require(len(line), limits.ROW_CHARACTERS, place, "characters in one line")
                 yield line.removeprefix("\ufeff")  # files that were joined keep their byte-order marks
 
     @contextmanager
