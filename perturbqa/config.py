@@ -29,8 +29,9 @@ from perturbqa.setting_types import (
 )
 
 PUBLISHED = "published"
+MANIFEST = "manifest.json"
 PRESET_FOLDER = Path(__file__).parent / "presets"
-TRAINING_PRESETS = ("demo", "cpu", "colab", "paper")
+TRAINING_PRESETS = ("demo", "cpu", "minilm", "colab", "paper")
 
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
@@ -80,10 +81,16 @@ class Config(BaseModel):
     lambda_grid: Annotated[tuple[Positive, ...], Listed] = _setting(
         (0.01, 0.1, 1.0, 5.0), "The lambdas that the search tries.", min_length=1
     )
-    search_rule: Literal["f1", "guarded"] = _setting(
-        "guarded", "`f1`: best F1 on the dev set. `guarded`: largest lambda that spares clean held-out questions."
+    search_rule: Literal["f1", "guarded", "smallest"] = _setting(
+        "guarded",
+        "`f1`: best F1 on the dev set. `guarded`: largest lambda that spares clean held-out questions. "
+        "`smallest`: smallest that is learnt and spares them, scaled down for `all` until that spares them too.",
     )
-    search_size: Count = _setting(200, "Dev questions, at most half of all, that only the guarded search sees.")
+    search_size: Count = _setting(200, "Dev questions, at most half of all, that only the search sees, unless by `f1`.")
+    search_train_size: Limit = _setting(None, "Training questions of the search's runs, if fewer than `train_size`.")
+    curve_sizes: Annotated[tuple[Count, ...], Listed] = _setting(
+        (), "Smaller values of `train_size` at which `none` and `all` are also trained, and tested on the dev set."
+    )
 
     train_data: Name = _setting("squad_train", "A named data set, a file, `HUB_NAME:SPLIT`, a Dataset or a DataFrame.")
     dev_data: Name = _setting("squad_dev", "The in-domain test set, seen clean and through each perturbation.")
@@ -191,9 +198,8 @@ class Config(BaseModel):
         return self.lambdas.get(perturbation, DEFAULT_LAMBDAS.get(perturbation, 1.0))
 
 
-def load_config(preset: str = "demo", file: str | Path | None = None, **overrides: Any) -> Config:
+def load_config(preset: str | Path = "demo", file: str | Path | None = None, **overrides: Any) -> Config:
     """A preset's settings, overridden by a YAML file and then by keywords. `lambdas` merge name by name."""
-    _require_known("preset", [preset], [PUBLISHED, *TRAINING_PRESETS])
     layers = [_preset_settings(preset), settings_in(file), overrides]
     require_settings(overrides)
     settings = {key: value for layer in layers for key, value in layer.items() if not key.startswith("lambdas")}
@@ -254,10 +260,10 @@ def _lambdas_in(layer: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any
     return lambdas | {key.partition(".")[2]: value for key, value in layer.items() if key.startswith("lambdas.")}
 
 
-def _preset_settings(preset: str) -> dict[str, Any]:
-    if preset != PUBLISHED:
+def _preset_settings(preset: str | Path) -> dict[str, Any]:
+    if preset in TRAINING_PRESETS:
         return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
-    manifest = published_folder() / "manifest.json"
+    manifest = published_folder(preset) / MANIFEST
     try:
         content = json.loads(manifest.read_bytes())
         if "revisions" not in content["settings"]:  # an early manifest has them only among its identities
@@ -296,5 +302,15 @@ def sources_folder() -> Path:
     return package / "_sources" if (package / "_sources").is_dir() else package.parent
 
 
-def published_folder() -> Path:
-    return sources_folder() / "book" / "results"
+def published_folder(preset: str | Path = PUBLISHED) -> Path:
+    """The records that a preset only reads: `published`, `published/NAME`, or any folder that `publish` wrote."""
+    book = sources_folder() / "book"
+    others = {f"{PUBLISHED}/{path.parent.name}": path.parent for path in sorted(book.glob(f"studies/*/{MANIFEST}"))}
+    named, folder = {PUBLISHED: book / "results"} | others, Path(str(preset)).expanduser()
+    if preset in named:
+        return named[str(preset)]
+    if not folder.is_dir():
+        _require_known("preset", [str(preset)], [*named, *TRAINING_PRESETS])
+    if not (folder / MANIFEST).is_file():
+        raise PerturbQAError(f"The preset {preset} is a folder without a {MANIFEST}; `perturbqa publish` makes one")
+    return folder.resolve()

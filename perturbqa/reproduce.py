@@ -68,7 +68,7 @@ def _stage_sources(staged: Path) -> list[Path]:
     if staged.exists():
         shutil.rmtree(staged)
     shutil.copytree(sources / "notebooks", staged / "notebooks", ignore=shutil.ignore_patterns(".*", "out"))
-    shutil.copytree(sources / "book", staged / "book", ignore=shutil.ignore_patterns("results"))
+    shutil.copytree(sources / "book", staged / "book", ignore=shutil.ignore_patterns("results", "studies"))
     shutil.copyfile(sources / "_toc.yml", staged / "_toc.yml")
     config = yaml.safe_load((sources / "_config.yml").read_bytes())
     config["execute"]["execute_notebooks"] = "off"  # papermill has

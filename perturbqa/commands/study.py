@@ -21,8 +21,9 @@ if TYPE_CHECKING:
 
 def with_study(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options that define a study, and pass it that study."""
+    presets = ", ".join([*TRAINING_PRESETS, PUBLISHED])
 
-    @click.option("--preset", default="demo", show_default=True, help=", ".join([*TRAINING_PRESETS, PUBLISHED]) + ".")
+    @click.option("--preset", default="demo", show_default=True, help=f"{presets}, or a folder that `publish` wrote.")
     @config_option
     @set_option
     @data_dir_option
@@ -117,7 +118,11 @@ def fetch(study: "Study") -> None:
 @click.option("--to", "target", type=PATH, default=Path("book/results"), show_default=True)
 @click.option("--label", default="", help="A sentence that every results page shows, such as that this is a pilot.")
 def publish(out: Path, target: Path, label: str) -> None:
-    """Make the study that `reproduce` finished in OUT the `published` preset of a checkout."""
+    """Make the study that `reproduce` finished in OUT a preset that only reads.
+
+    In a checkout, book/results is the preset `published`, and book/studies/NAME is `published/NAME`. Any other folder
+    is named by its path.
+    """
     from perturbqa.study.publish import publish_records
 
     click.echo(f"Published {publish_records(out / 'records', target, label)} records to {target}")

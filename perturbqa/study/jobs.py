@@ -11,18 +11,24 @@ from perturbqa.perturbations.view import CLEAN, View
 
 UNTRAINED = "untrained"
 READINGS: dict[KeepAnswer, str] = {True: "answers kept", "first": "first answer kept", False: "answers free"}
+SCALES = (1.0, 0.5, 0.25)  # what the rule `smallest` tries on the lambdas of `all`
 _SPACING_VIEWS = (CLEAN, "shuf_sent", "shuf_sent+respace", "respace")
 
 
 @dataclass(frozen=True)
 class Run:
-    """One model, trained once. `weight` and `spacing` override the study's lambda and spacing."""
+    """One model, trained once.
+
+    `weight`, `spacing` and `train_size` override the study's. `scale` multiplies each lambda that was searched for.
+    """
 
     model: str
     condition: str
     seed: int
     weight: float | None = None
     spacing: str | None = None
+    train_size: int | None = None
+    scale: float | None = None
 
     @property
     def is_trained(self) -> bool:
@@ -33,9 +39,15 @@ class Run:
             return ()
         return config.perturbations if self.condition == "all" else (self.condition,)
 
+    def settings(self, config: Config) -> Config:
+        own = {"spacing": self.spacing or config.spacing, "train_size": self.train_size or config.train_size}
+        return config.model_copy(update=own)
+
     def __str__(self) -> str:
         extras = [f"lambda {self.weight:g}"] if self.weight is not None else []
         extras += [f"{self.spacing} spacing"] if self.spacing else []
+        extras += [f"lambdas x {self.scale:g}"] if self.scale else []
+        extras += [f"{self.train_size} examples"] if self.train_size else []
         return ", ".join([Path(self.model).name, self.condition, *extras, f"seed {self.seed}"])
 
 
@@ -60,7 +72,7 @@ class Job:
 
 
 def dev_test(config: Config, view: View) -> Test:
-    reserved = config.search_size if config.search and config.search_rule == "guarded" else 0
+    reserved = config.search_size if config.search and config.search_rule != "f1" else 0
     return Test(config.dev_data, view, config.eval_size, reserved=reserved)
 
 
@@ -137,19 +149,41 @@ def searches(config: Config, model: str) -> list[str]:
     return [name for name in config.perturbations if name in used and is_searched(config, name)]
 
 
+def is_scaled(config: Config, run: Run) -> bool:
+    """Whether a search chooses how far the run's lambdas are scaled down. Terms that are harmless alone can add up."""
+    is_plain_all = run.condition == "all" and run.weight is None and run.scale is None
+    return (
+        is_plain_all and config.search_rule == "smallest" and any(is_searched(config, n) for n in config.perturbations)
+    )
+
+
 def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
-    """`none` and each lambda of the grid, on clean and perturbed questions."""
-    tests = tuple(dev_test(config, config.view(name)) for name in (CLEAN, perturbation))
-    if config.search_rule == "guarded":
+    """`none` and each lambda of the grid, on clean and perturbed questions. For `all`, each scale of its lambdas."""
+    none = Run(model, "none", config.seeds[0], train_size=_fewer(config, config.search_train_size))
+    if perturbation == "all":
+        runs, views = [replace(none, condition="all", scale=scale) for scale in SCALES], config.perturbations
+    else:
+        runs, views = (
+            [replace(none, condition=perturbation, weight=w) for w in sorted(config.lambda_grid)],
+            (perturbation,),
+        )
+    tests = tuple(dev_test(config, config.view(name)) for name in (CLEAN, *views))
+    if config.search_rule != "f1":
         tests = tuple(Test(test.data, test.view, None, "held_out", config.search_size) for test in tests)
-    seed = config.seeds[0]
-    runs = [Run(model, "none", seed), *(Run(model, perturbation, seed, w) for w in sorted(config.lambda_grid))]
-    return [Job(run, tests) for run in runs]
+    return [Job(run, tests) for run in (none, *runs)]
 
 
 def all_search_jobs(config: Config) -> list[Job]:
-    pairs = ((model, name) for model in config.models for name in searches(config, model))
-    return [job for model, name in pairs for job in search_jobs(config, model, name)]
+    pairs = [(model, name) for model in config.models for name in searches(config, model)]
+    sources = dict.fromkeys(lambda_source(config, run.model) for run in grid_runs(config) if is_scaled(config, run))
+    return [job for pair in (*pairs, *product(sources, ["all"])) for job in search_jobs(config, *pair)]
+
+
+def curve_jobs(config: Config) -> list[Job]:
+    """`none` and `all` on the dev set, trained on each of `curve_sizes` and on the whole `train_size`."""
+    sizes = dict.fromkeys([*(_fewer(config, size) for size in sorted(config.curve_sizes)), None])
+    runs = [run for run in grid_runs(config) if run.condition in ("none", "all") and config.curve_sizes]
+    return [Job(replace(run, train_size=size), dev_tests(config)) for size in sizes for run in runs]
 
 
 def spacing_jobs(config: Config) -> list[Job]:
@@ -181,13 +215,17 @@ def cue_tests(config: Config) -> list[tuple[str, Test]]:
 def all_jobs(config: Config) -> list[Job]:
     """The whole study, one job per run, in order of priority. The grid follows the search for its winners."""
     grid = [full_job(config, run) for run in grid_runs(config)]
-    trained = (*all_search_jobs(config), *grid, *spacing_jobs(config))
+    trained = (*all_search_jobs(config), *grid, *curve_jobs(config), *spacing_jobs(config))
     merged: dict[Run, Job] = {}
     for job in (*reference_jobs(config), *sorted(trained, key=lambda job: is_follow_up(config, job.run.model))):
         earlier = merged.get(job.run, job)
         tests = tuple(dict.fromkeys(earlier.tests + job.tests))
         merged[job.run] = Job(job.run, tests, earlier.distributions or job.distributions)
     return list(merged.values())
+
+
+def _fewer(config: Config, train_size: int | None) -> int | None:
+    return None if _least(train_size, config.train_size) == config.train_size else train_size
 
 
 def _least(*sizes: int | None) -> int | None:

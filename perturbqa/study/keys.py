@@ -41,9 +41,9 @@ class Key:
         return not self.folder.rpartition("/")[2].startswith(f"{UNTRAINED}-")
 
 
-def not_published(what: str) -> PerturbQAError:
+def not_published(what: str, preset: str = PUBLISHED) -> PerturbQAError:
     return PerturbQAError(
-        f"The {PUBLISHED!r} preset only reads stored records, and has none for {what}. "
+        f"The {preset!r} preset only reads stored records, and has none for {what}. "
         f"Choose a preset that trains: {', '.join(TRAINING_PRESETS)}"
     )
 
@@ -52,18 +52,24 @@ class Keys:
     """`pinned` holds a published study's checksums, revisions and fingerprints, in place of its data and models."""
 
     def __init__(
-        self, config: Config, datasets: Datasets, pinned: Mapping[str, Any] | None = None, records: Path | None = None
+        self,
+        config: Config,
+        datasets: Datasets,
+        pinned: Mapping[str, Any] | None = None,
+        records: Path | None = None,
+        preset: str = PUBLISHED,
     ) -> None:
+        self._preset = preset
         self._config, self._datasets, self._is_pinned, self._records = config, datasets, pinned is not None, records
         self.identities: dict[str, Any] = dict(pinned or {})
         self.own_functions = OwnFunctions()
 
     def training(self, run: Run, lambdas: Mapping[str, float]) -> Key:
-        config = self._config
+        config = run.settings(self._config)
         inputs: dict[str, Any] = {"method": self._method(), "revision": self.revision(run.model)}
         if not run.is_trained:
             return self._key(f"{_slug(run.model)}/{UNTRAINED}-", f"/training{SUFFIX}", inputs)
-        views = [replace(config.view(name), spacing=run.spacing or config.spacing) for name in lambdas]
+        views = [config.view(name) for name in lambdas]
         # A list, because the order of the terms decides which random numbers each one gets.
         terms = [[*self._view(view), weight] for view, weight in zip(views, lambdas.values(), strict=True)]
         inputs |= config.select(*RECIPE) | (config.departures() if terms else {})
@@ -164,7 +170,7 @@ class Keys:
     def _identity(self, what: str, find: Callable[[], Any]) -> Any:
         if what not in self.identities:
             if self._is_pinned:
-                raise not_published(what)
+                raise not_published(what, self._preset)
             self.identities[what] = find()
         return self.identities[what]
 

@@ -3,7 +3,7 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 from perturbqa.data.example import Example
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
-from perturbqa.study.jobs import Job, Run, all_jobs, dev_tests, searches
+from perturbqa.study.jobs import Job, Run, all_jobs, dev_tests, search_jobs, searches
 from perturbqa.study.study import Study
 
 if TYPE_CHECKING:
@@ -88,9 +88,10 @@ class _Clock:
         key = study.key(run) if study.knows_lambdas(run) else None
         seconds = 0.0
         # A searched perturbation's winner is one of the search's own runs.
-        is_winner = key is None and run.seed == config.seeds[0] and run.condition in searches(config, run.model)
+        is_winner = key is None and run.condition in searches(config, run.model)
+        is_winner &= run == replace(search_jobs(config, run.model, CLEAN)[0].run, condition=run.condition)
         if run.is_trained and not is_winner and not (key and (key.name in paid or study.ledger.training(key))):
-            examples = study.datasets.for_training(config)
+            examples = study.datasets.for_training(run.settings(config))
             steps = config.epochs * math.ceil(len(examples) / config.batch_size)
             share_left = 1 - (study.ledger.steps_checkpointed(key) if key else 0) / steps
             tokens = sum(

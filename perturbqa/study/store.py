@@ -10,6 +10,7 @@ from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
+from perturbqa.config import MANIFEST
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import remove_partials, write_bytes
 from perturbqa.progress import say
@@ -18,7 +19,6 @@ from perturbqa.study.records import FORMAT, Manifest, Record
 
 R = TypeVar("R", bound=Record)
 
-MANIFEST = "manifest.json"
 SUFFIX = ".json.gz"
 
 

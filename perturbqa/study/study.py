@@ -2,20 +2,32 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import fields
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
-from perturbqa.config import PUBLISHED, load_config, published_folder
+from perturbqa.config import PUBLISHED, TRAINING_PRESETS, load_config, published_folder
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import data_folder
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.metrics import worst_variants
 from perturbqa.progress import say
 from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, all_jobs, cue_tests, is_searched, lambda_source, search_jobs
+from perturbqa.study.jobs import (
+    UNTRAINED,
+    Job,
+    Run,
+    Test,
+    all_jobs,
+    cue_tests,
+    is_scaled,
+    is_searched,
+    lambda_source,
+    search_jobs,
+)
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
 from perturbqa.study.locks import is_claimed
@@ -28,18 +40,19 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 
-_ROW = ["model", "condition", "seed", "weight", "spacing", "data", "part", "view", "keep_answer", "view_spacing", "id"]
+_ROW = [*(field.name for field in fields(Run)), "data", "part", "view", "keep_answer", "view_spacing", "id"]
 
 
 class Study:
     """A preset with overrides, and the folder that holds its records and checkpoints (`out/<preset>` by default).
 
+    A preset may also be a folder that `perturbqa publish` wrote, whose records are then read as `published`'s are.
     With `read_only`, a missing record is an error, where it would otherwise be made.
     """
 
     def __init__(
         self,
-        preset: str = "demo",
+        preset: str | Path = "demo",
         *,
         config: str | Path | None = None,
         out: str | Path | None = None,
@@ -47,15 +60,19 @@ class Study:
         read_only: bool = False,
         **settings: Any,
     ) -> None:
-        self.preset, self.read_only = preset, read_only
+        published = None if preset in TRAINING_PRESETS else published_folder(preset)
+        is_path = published == Path(preset).expanduser().resolve()  # a notebook's kernel may start elsewhere
+        self.preset, self.read_only = str(published if is_path else preset), read_only
         self.config = load_config(preset, config, **settings)
-        self.out = Path(out or Path("out", preset)).expanduser()
-        self.manifest = read_manifest(published_folder()) if preset == PUBLISHED else None
+        self.out = Path(
+            out or (Path("out", PUBLISHED, Path(self.preset).name) if is_path else Path("out", preset))
+        ).expanduser()
+        self.manifest = read_manifest(published) if published else None
         self.data_dir = data_folder(data_dir) if data_dir or not self.manifest else None
         self.datasets = Datasets(self.data_dir, self.config.text_language)
-        self.store = Store(published_folder() if self.manifest else self.out / "records")
+        self.store = Store(published or self.out / "records")
         pinned = self.manifest.identities if self.manifest else None
-        self.keys = Keys(self.config, self.datasets, pinned, self.store.folder)
+        self.keys = Keys(self.config, self.datasets, pinned, self.store.folder, self.preset)
         self.ledger = Ledger(self.out, self.store, self.keys)
         self._winners: dict[tuple[str, ...], float] = {}
 
@@ -82,7 +99,7 @@ class Study:
             if not pending:
                 return
             if self.manifest:
-                raise not_published(f"these settings ({pending[0].run})")
+                raise not_published(f"these settings ({pending[0].run})", self.preset)
             if self.read_only:
                 raise self._not_there(f"the records of {pending[0].run}")
             if attempt == 2:
@@ -125,7 +142,7 @@ class Study:
                     columns[name] += values
         if not columns:
             return pd.DataFrame()
-        rows = pd.DataFrame(columns).astype({"effect": float, "weight": float})
+        rows = pd.DataFrame(columns).astype({"effect": float, "weight": float, "scale": float})
         return rows.drop_duplicates(_ROW, ignore_index=True)  # a larger sample holds every smaller one
 
     def training(self, run: Run) -> TrainingRecord:
@@ -177,7 +194,7 @@ class Study:
     @cached_property
     def worker(self) -> "Worker":
         if self.manifest:
-            raise not_published("weights, or for these settings")
+            raise not_published("weights, or for these settings", self.preset)
         if self.read_only:
             raise self._not_there("some of what was asked for")
         from perturbqa.study.worker import Worker  # reading records should not wait for torch
@@ -220,6 +237,10 @@ class Study:
         if not is_searched(self.config, name):
             return self.config.stated_lambda(name)
         model = lambda_source(self.config, run.model)
+        scale = self._winner(model, "all") if is_scaled(self.config, run) else run.scale
+        return self._winner(model, name) * (scale or 1)
+
+    def _winner(self, model: str, name: str) -> float:
         if self._search_of(model, name) not in self._winners:
             winner = float(self.search(model, name)["chosen"].idxmax())
             self._winners[self._search_of(model, name)] = winner
@@ -227,6 +248,8 @@ class Study:
 
     def _search_of(self, model: str, name: str) -> tuple[str, ...]:
         """A user's function may be edited while the study is open, and its search is then another."""
+        if name == "all":
+            return model, name, *(part for term in self.config.perturbations for part in self._search_of(model, term))
         if not self.config.view(name).users_functions and not self.config.users_penalty:
             return model, name
         job = search_jobs(self.config, model, name)[-1]
@@ -242,9 +265,8 @@ class Study:
         """The search jobs whose outcome the run needs and this study has not seen yet."""
         names = run.perturbations(self.config) if run.weight is None else ()
         model = lambda_source(self.config, run.model)
-        open_names = [
-            n for n in names if is_searched(self.config, n) and self._search_of(model, n) not in self._winners
-        ]
+        searched = [name for name in names if is_searched(self.config, name)] + ["all"] * is_scaled(self.config, run)
+        open_names = [name for name in searched if self._search_of(model, name) not in self._winners]
         return [job for name in open_names for job in search_jobs(self.config, model, name)]
 
     def _manifest(self) -> Manifest:

@@ -50,7 +50,7 @@ class Worker:
     def load_initial(self, run: Run) -> Reader:
         seed = run.seed if run.is_trained else None
         source, revision = self.keys.source(run.model)
-        config = self.config.model_copy(update={"spacing": run.spacing or self.config.spacing})
+        config = run.settings(self.config)
         return Reader.load(source, config, revision=revision, new_head_seed=seed, hardware=self.hardware)
 
     def complete(self, job: Job, lambdas: Mapping[str, float], keep_weights: bool = False) -> None:
@@ -84,7 +84,7 @@ class Worker:
 
     def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> Reader:
         say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
-        reader, examples = self.load_initial(run), self.datasets.for_training(self.config)
+        reader, examples = self.load_initial(run), self.datasets.for_training(run.settings(self.config))
         logged = partial(train, log_folder=self.ledger.log_folder(key)) if self.config.report_to else train
         history = logged(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
         if lost := history.counts["answers_in_no_window"]:

@@ -29,3 +29,39 @@ def winner(rule, outcomes):
 )
 def test_the_winner(rule, outcomes, expected):
     assert winner(rule, outcomes) == expected
+
+
+def smallest(outcomes, column="weight"):
+    """`outcomes` gives each lambda's entropy on clean and on perturbed questions. `none` has 2 and 4, of 12."""
+    frames = [
+        pd.DataFrame({"id": range(4), "f1": 1.0, "entropy": entropy, "ceiling": 12.0, "view": view})
+        .assign(weight=np.nan, scale=np.nan)
+        .assign(**{column: value})
+        for value, entropies in {np.nan: (2.0, 4.0), **outcomes}.items()
+        for view, entropy in zip(("clean", "shuf_sent"), entropies, strict=True)
+    ]
+    return search_table(pd.concat(frames), "smallest")
+
+
+def test_the_share_learnt_is_of_the_room_that_none_leaves():
+    table = smallest({0.1: (2.0, 8.0), 1.0: (7.0, 8.0), 5.0: (2.0, 12.0)})
+    assert table["learnt"].tolist() == pytest.approx([0, 50, 0, 100])  # gaps of 0.2, 0.6, 0.2 and 1
+
+
+@pytest.mark.parametrize(
+    ("outcomes", "expected"),
+    [
+        ({0.01: (2.0, 7.9), 0.1: (2.1, 11.5), 1.0: (2.2, 11.9), 5.0: (2.4, 12.0)}, 0.1),
+        ({0.01: (2.0, 4.0), 0.1: (2.6, 11.5), 1.0: (2.5, 11.9), 5.0: (6.0, 12.0)}, 1.0),
+        ({0.01: (2.0, 4.0), 0.1: (2.3, 4.5), 1.0: (5.0, 11.9), 5.0: (9.0, 12.0)}, 0.1),  # never learnt cleanly
+        ({0.01: (3.0, 11.0), 0.1: (4.0, 12.0)}, 0.01),
+    ],
+)
+def test_the_smallest_lambda_that_is_learnt_and_spares_clean_questions_wins(outcomes, expected):
+    assert smallest(outcomes)["chosen"].idxmax() == expected
+
+
+@pytest.mark.parametrize(("clean", "expected"), [((2.1, 2.2, 2.5), 1.0), ((2.1, 2.4, 2.6), 0.5), ((3, 4, 5), 0.25)])
+def test_all_keeps_as_much_of_its_lambdas_as_spares_clean_questions(clean, expected):
+    outcomes = {scale: (entropy, 11.9) for scale, entropy in zip((0.25, 0.5, 1.0), clean, strict=True)}
+    assert smallest(outcomes, "scale")["chosen"].idxmax() == expected

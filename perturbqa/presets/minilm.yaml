@@ -1,0 +1,20 @@
+# The paper's protocol at a size for two cores: an encoder that has never seen SQuAD gets a new QA head.
+models: [cross-encoder/ms-marco-MiniLM-L6-v2]
+revisions:
+  cross-encoder/ms-marco-MiniLM-L6-v2: 233902d25c440f23af6f7d6e94d2946bac0bee0a
+seeds: [0, 1, 2]
+train_size: 8000
+curve_sizes: [1600, 4000]
+epochs: 1
+batch_size: 16
+learning_rate: 1.5e-4
+entropy_share: 0.25
+search: [del_func, del_que, shuf_word, shuf_sent]
+search_rule: smallest
+search_train_size: 1600
+search_size: 200
+eval_size: 500
+ood_size: 300
+adversarial_size: 500
+spacing_data: []
+precision: bf16  # twice as fast as fp32 on a CPU that has it, and far slower on any other

@@ -1,0 +1,73 @@
+"""The search and the learning curve train on fewer examples than the study's own runs."""
+
+import pytest
+
+from perturbqa import Study, load_config
+from perturbqa.study.jobs import Run, all_jobs, curve_jobs, grid_runs, search_jobs
+
+SETTINGS = {
+    "perturbations": "del_que,shuf_word",
+    "search": "del_que",
+    "search_rule": "smallest",
+    "search_train_size": 4,
+    "curve_sizes": "4",
+    "spacing_data": "[]",
+}
+
+
+@pytest.fixture(scope="module")
+def study(tiny_settings, tmp_path_factory):
+    study = Study(out=tmp_path_factory.mktemp("short"), **tiny_settings | SETTINGS)
+    study.complete_all()
+    return study
+
+
+def test_the_search_trains_on_its_own_size_and_the_grid_on_the_studys(study):
+    for name in ("del_que", "all"):
+        assert {
+            study.training(job.run).data.used for job in search_jobs(study.config, study.config.models[0], name)
+        } == {4}
+    assert {study.training(run).data.used for run in grid_runs(study.config)} == {8}
+
+
+def test_a_short_run_is_the_run_of_a_smaller_study(study, tiny_settings, tmp_path):
+    smaller = Study(out=tmp_path, **tiny_settings | {"train_size": 4})
+    short = Run(study.config.models[0], "none", 0, train_size=4)
+    assert study.key(short) == smaller.key(smaller.run("none"))
+    assert study.training(short).weights == smaller.training(smaller.run("none")).weights
+
+
+def test_all_scales_the_lambdas_that_were_searched_for_and_no_other(study, tiny_settings, monkeypatch):
+    model = study.config.models[0]
+    alone = study.lambdas(study.run("del_que"))["del_que"]
+    assert study.lambdas(Run(model, "all", 0, scale=0.5)) == {"del_que": alone / 2, "shuf_word": 5}
+
+    monkeypatch.setattr("perturbqa.study.search.ENTROPY_MARGIN", -1)  # nothing spares, so the least of each wins
+    again = Study(out=study.out, **tiny_settings | SETTINGS)
+    assert again.lambdas(again.run("all")) == {"del_que": 0.1 * 0.25, "shuf_word": 5}
+
+
+def test_the_search_and_the_results_share_no_question(study):
+    rows = study.results(all_jobs(study.config)).query("data == 'sample_dev'")
+    ids = rows.groupby("part")["id"].agg(set)
+    assert len(ids["held_out"]) == len(ids["questions"]) == 6
+    assert not ids["held_out"] & ids["questions"]
+
+
+def test_the_curve_keeps_each_sizes_rows_apart(study):
+    rows = study.results(curve_jobs(study.config)).query("view == 'clean'")
+    sizes = rows.groupby(["condition", "train_size"], dropna=False).size()
+    assert sizes.tolist() == [6] * 4
+
+
+def test_a_size_that_is_not_smaller_is_the_studys_own():
+    config = load_config("minilm", train_size=1600)
+    assert {job.run.train_size for job in all_jobs(config)} == {None}
+
+
+def test_the_minilm_study_asks_its_18_runs_the_same_questions():
+    config = load_config("minilm")
+    jobs = {job.run: job for job in all_jobs(config)}
+    (tests,) = {jobs[run].tests for run in grid_runs(config)}
+    assert len(grid_runs(config)) == 18
+    assert [test.size for test in tests] == [500] * 5 + [300] * 5 + [500] * 2
