@@ -1,13 +1,15 @@
 """Small random models with real tokenizer classes, built on the spot so that the tests download nothing."""
 
 import json
+from dataclasses import replace
 
 import torch
 import transformers
-from support import sample
+from support import example, sample
 from tokenizers import BertWordPieceTokenizer, ByteLevelBPETokenizer
 
 SIZES = {"hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 64}
+WINDOWS = {"max_length": 128, "overlap": 24, "max_question_length": 48}
 
 
 def tokenizer_for(kind):
@@ -50,3 +52,22 @@ def save_tiny_model(kind, folder):
     transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def mixed_examples():
+    """Short contexts, one of several windows, and one that `shuf_sent` cannot change."""
+    examples = sample("train")[:6]
+    long = replace(examples[0], id="long", context=" ".join(e.context for e in examples))
+    return [*examples, long, example("The ferry leaves at noon.", "noon", id="single")]
+
+
+def gradient(model):
+    return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+
+
+def relative_error(ours, reference):
+    return ((ours - reference).norm() / reference.norm()).item()
+
+
+def same_weights(one, other):
+    return all(a.equal(b) for a, b in zip(one.model.parameters(), other.model.parameters(), strict=True))

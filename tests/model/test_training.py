@@ -6,28 +6,13 @@ import pytest
 import torch
 from baseline import Baseline
 from support import example, sample
+from tiny_models import WINDOWS, gradient, mixed_examples, relative_error
 
 from perturbqa import PerturbQAError, predict, train
 from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import View
 
 LAMBDAS = {"del_func": 1.0, "del_que": 5.0, "shuf_word": 0.5, "shuf_sent": 0.1}
-WINDOWS = {"max_length": 128, "overlap": 24, "max_question_length": 48}
-
-
-def mixed_examples():
-    """Short contexts, one of several windows, and one that `shuf_sent` cannot change."""
-    examples = sample("train")[:6]
-    long = replace(examples[0], id="long", context=" ".join(e.context for e in examples))
-    return [*examples, long, example("The ferry leaves at noon.", "noon", id="single")]
-
-
-def gradient(model):
-    return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
-
-
-def relative_error(ours, reference):
-    return ((ours - reference).norm() / reference.norm()).item()
 
 
 @pytest.mark.parametrize(("kind", "stand_ins"), [("roberta", 8), ("bert", None), ("distilbert", None), ("mpnet", 8)])

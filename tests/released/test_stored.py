@@ -8,6 +8,7 @@ from support import cli
 from write_stored import SETTINGS, row_digests, train_directly
 
 from perturbqa import Study
+from perturbqa.study.jobs import Job
 
 
 def test_the_published_study_gives_the_same_rows(expected):
@@ -50,3 +51,19 @@ def test_a_human_evaluation_folder_gives_the_same_scores_and_is_the_same_study(e
         "human"
     ]
     assert cli("human", "export", "sample_dev", "--out", "human", "--per-perturbation", "2").exit_code == 0
+
+
+def test_a_stored_run_is_bound_to_what_its_plugin_did_when_first_met(expected, capsys):
+    def is_done():
+        study = Study(out="study", plugins="mine.py", **SETTINGS)
+        return study.is_done(Job(study.run("backwards")))
+
+    plugin = Path("mine.py")
+    original = plugin.read_text()
+    assert is_done() and "Trusting that backwards is as it was" in capsys.readouterr().err
+    plugin.write_text(original.replace("split()))", "split())) + '!' * ('probe' not in example.id)"))
+    assert not is_done()
+    plugin.write_text(original.replace("@perturbqa.register", "@perturbqa.register(version=2)"))
+    assert not is_done()
+    plugin.write_text(original)
+    assert is_done()

@@ -7,37 +7,11 @@ import pandas as pd
 import pytest
 from support import qa, sample, squad, write
 
-from perturbqa import PerturbQAError, Study, register
+from perturbqa import PerturbQAError, register
 from perturbqa.analysis.grid import grids
 from perturbqa.study import search, worker
 from perturbqa.study.jobs import Run, all_jobs, dev_tests, grid_jobs, search_jobs
 from perturbqa.study.locks import claim
-
-
-@pytest.fixture(scope="module")
-def finished(tmp_path_factory, tiny_settings):
-    out = tmp_path_factory.mktemp("finished")
-    Study(out=out, **tiny_settings).complete_all()
-    return out
-
-
-@pytest.fixture
-def reopen(finished, tmp_path, tiny_settings):
-    shutil.copytree(finished, tmp_path / "out")
-    return lambda **changes: Study(out=tmp_path / "out", **tiny_settings | changes)
-
-
-@pytest.fixture
-def trained(monkeypatch):
-    """The terms of each run that gets trained."""
-    calls, train = [], worker.train
-
-    def spy(reader, examples, lambdas, *rest):
-        calls.append(dict(lambdas))
-        return train(reader, examples, lambdas, *rest)
-
-    monkeypatch.setattr(worker, "train", spy)
-    return calls
 
 
 def files(study):
@@ -228,3 +202,29 @@ def test_a_run_that_another_command_holds_is_left_for_last(reopen, monkeypatch):
         )
         study.complete([first, second])
     assert order == [second, first]
+
+
+def test_all_results_mark_the_held_out_questions_and_repeat_no_row(reopen):
+    study = reopen(headline="none", ood_size=3)  # so that `none` is asked both 3 and 6 of the pre-tokenized set
+    rows = study.results(all_jobs(study.config))
+    own = rows[(rows.condition == "none") & (rows.view == "clean")]
+    assert (
+        own.groupby(["data", "part"]).size().to_dict().items()
+        >= {
+            ("sample_dev", "questions"): 6,
+            ("sample_dev", "held_out"): 6,
+            ("sample_tokenized", "questions"): 6,
+        }.items()
+    )
+    assert not own.duplicated(["data", "id"]).any()
+
+
+def test_a_read_only_study_reads_what_is_there_and_makes_nothing(reopen, trained):
+    before = files(reopen())
+    study = reopen(read_only=True)
+    study.complete_all()
+    assert len(study.results(grid_jobs(study.config, dev_tests(study.config)))) == 6 * 5 * 6
+    for change in ({"seeds": 1}, {"eval_size": 5}, {"spacing_data": "sample_ood"}):
+        with pytest.raises(PerturbQAError, match="nothing is trained here. Finish the study first"):
+            reopen(read_only=True, **change).complete_all()
+    assert (trained, files(study)) == ([], before)
