@@ -69,7 +69,7 @@ class Collector:
 
     def __init__(self, source: str) -> None:
         self.source, self.reading = source, Reading()
-        self.is_nested = False  # as SQuAD and MRQA are, which list each question once, with all its answers
+        self.is_nested = False  # as SQuAD and MRQA are, which have no columns
         self.is_perturbed = False  # then an empty text is not a gap
         self._rows: list[tuple[str, dict[str, Any]]] = []
         self._header: tuple[tuple[Any, ...], str] | None = None  # the first row to name all columns, and its place
@@ -147,7 +147,7 @@ class Collector:
     def _keep(self, example: Example, place: str) -> None:
         if example.id in self._examples:
             known, earlier = self._examples[example.id]
-            if self.is_nested or (known.question, known.context) != (example.question, example.context):
+            if (known.question.split(), known.context) != (example.question.split(), example.context):
                 earlier = earlier.removeprefix(f"{self.source}, ")
                 raise PerturbQAError(f"{place}: id {example.id!r} is already used at {earlier}")
             self.reading.note(MERGED, example.id)

@@ -78,7 +78,7 @@ def test_unanswerable_and_unlocated_questions_are_reported(tmp_path):
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        (squad(qa(), qa()), r"qas\[1\]: id 'q' is already used at data\[0\].paragraphs\[0\].qas\[0\]"),
+        (squad(qa(), qa(question="?")), r"qas\[1\]: id 'q' is already used at data\[0\].paragraphs\[0\].qas\[0\]"),
         ({"title": 1, "body": "x"}, r"found the keys \['title', 'body'\]; expected SQuAD \(keys 'data'"),
         ({"data": [{"context": "x"}]}, r"data\[0\]: no 'question' among \['context'\]; expected question"),
         (squad({"question": "Who?", "reply": "cat"}), r"qas\[0\]: no 'answer' among \['question', 'reply'"),

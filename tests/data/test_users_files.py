@@ -70,6 +70,11 @@ def test_annotators_rows_merge_in_any_order_blank_ones_too(tmp_path):
         assert reading.skipped == []
 
 
+def test_annotators_merge_in_squads_layout_too_and_despite_a_stray_space(tmp_path):
+    file = write(tmp_path / "f", squad(qa("a"), qa("a", "The cat", 0, question="Who sat? ")))
+    assert [(e.question, e.answers) for e in read(file).examples] == [("Who sat?", ("cat", "The cat"))]
+
+
 def test_a_repaired_offset_prefers_a_whole_word():
     reading = read(CASES / "offset-zero.json")
     assert (reading.examples[0].spans, reading.repaired) == (((70, 71),), ["a"])
