@@ -1,0 +1,66 @@
+"""A preset can name any folder that `publish` wrote."""
+
+import shutil
+
+import pandas as pd
+import pytest
+from support import cli
+
+from perturbqa import PerturbQAError, Study
+from perturbqa.study.jobs import all_jobs
+
+SMALL = {"conditions": "none,del_que", "search": "[]", "spacing_data": "[]"}
+
+
+@pytest.fixture(scope="module")
+def made(tiny_settings, tmp_path_factory):
+    """A study that trained, and the checkout to which it was published as `mine`."""
+    checkout = tmp_path_factory.mktemp("checkout")
+    study = Study(out=checkout / "out", **tiny_settings | SMALL)
+    study.complete_all()
+    assert cli("publish", study.out, "--to", checkout / "book/studies/mine").exit_code == 0
+    return study, checkout
+
+
+def rows(study):
+    return study.results(all_jobs(study.config))
+
+
+def test_a_folder_gives_the_rows_of_the_study_that_was_published_to_it(made, tmp_path, monkeypatch):
+    study, checkout = made
+    shutil.copytree(checkout / "book/studies/mine", tmp_path / "a colleague's")
+    monkeypatch.chdir(tmp_path)
+    copy = Study("a colleague's")
+    monkeypatch.chdir(checkout)
+    pd.testing.assert_frame_equal(rows(copy), rows(study))
+    assert Study(copy.preset).config == study.config  # as a notebook opens it, from another folder
+    assert not copy.out.resolve().is_relative_to(copy.store.folder)
+
+
+def test_a_checkouts_studies_have_names(made, monkeypatch):
+    study, checkout = made
+    monkeypatch.setattr("perturbqa.config.sources_folder", lambda: checkout)
+    pd.testing.assert_frame_equal(rows(Study("published/mine")), rows(study))
+    with pytest.raises(PerturbQAError, match=r"Unknown name 'published/mime'.*published/mine"):
+        Study("published/mime")
+
+
+def test_a_published_folder_never_trains(made):
+    folder = made[1] / "book/studies/mine"
+    with pytest.raises(PerturbQAError, match="mine' preset only reads stored records"):
+        rows(Study(folder, seeds="7"))
+
+
+def test_a_folder_named_like_a_preset_does_not_replace_it(made, tmp_path, monkeypatch):
+    for name in ("demo", "published"):
+        shutil.copytree(made[1] / "book/studies/mine", tmp_path / name)
+    monkeypatch.chdir(tmp_path)
+    assert Study("demo").manifest is None
+    assert Study("published").manifest.preset == "cpu"
+    assert Study("./demo").manifest.preset == "demo"
+
+
+def test_a_folder_that_was_never_published_is_refused(made):
+    result = cli("plan", "--preset", made[0].out)
+    assert result.exit_code == 1
+    assert f"{made[0].out} is a folder without a manifest.json" in result.stderr
