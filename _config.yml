@@ -7,6 +7,7 @@ bibtex_bibfiles: [book/references.bib]
 
 execute:
   execute_notebooks: force  # over the published records; `perturbqa reproduce` uses papermill instead
+  exclude_patterns: [notebooks/tutorial.ipynb]  # it trains a model, so it is committed with its outputs
   timeout: 1800
   stderr_output: remove  # progress belongs in the terminal
 
@@ -19,8 +20,8 @@ sphinx:
     - sphinx-mathjax-offline
   config:
     nb_execution_raise_on_error: true
-    nb_code_prompt_show: Show code
-    nb_code_prompt_hide: Hide code
+    nb_code_prompt_show: Show the code
+    nb_code_prompt_hide: Hide the code
     myst_heading_anchors: 2
     bibtex_reference_style: author_year
     html_static_path: [book/_static]

@@ -1,40 +1,50 @@
 format: jb-book
 root: notebooks/index
 parts:
-  - caption: The paper
+  - caption: Start here
+    chapters:
+      - file: notebooks/tutorial
+        title: Tutorial
+  - caption: The paper, run again
     chapters:
       - file: book/introduction
-      - file: book/method
-      - file: book/claims
-  - caption: Its experiments
-    chapters:
       - file: notebooks/perturbations
+        title: "Tables 1, 2: the perturbations"
+      - file: book/method
       - file: notebooks/training
-      - file: notebooks/human_evaluation
+        title: One training run
       - file: notebooks/lambda_search
+        title: The lambda search
+      - file: notebooks/human_evaluation
+        title: "Table 4: people"
       - file: notebooks/cross_perturbation
+        title: "Tables 3, 4: seen and unseen damage"
       - file: notebooks/other_domains
+        title: "Table 5: other domains"
       - file: notebooks/adversarial
-  - caption: What the paper did not measure
-    chapters:
-      - file: notebooks/causal_effect
-      - file: notebooks/selective_prediction
-      - file: book/leads
-        sections:
-          - file: notebooks/kept_answer
-          - file: notebooks/spacing
-  - caption: Closing
-    chapters:
+        title: "Table 6: distracting sentences"
       - file: book/related_work
       - file: book/conclusion
+  - caption: Beyond the paper
+    chapters:
+      - file: notebooks/selective_prediction
+      - file: notebooks/causal_effect
+        title: "Equation 6: the causal effect"
+      - file: notebooks/kept_answer
+      - file: notebooks/spacing
+  - caption: Check our work
+    chapters:
+      - file: book/claims
       - file: book/differences
       - file: notebooks/provenance
+        title: Provenance
       - file: book/references
   - caption: Guide
     chapters:
       - file: book/guide/rerunning
       - file: book/guide/own
       - file: notebooks/audit
+        title: Audit a model
       - file: book/guide/settings
       - file: book/guide/data
       - file: book/guide/colab

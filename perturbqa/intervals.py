@@ -1,4 +1,7 @@
-"""Bootstrap intervals over questions and seeds. Arrays have one row per seed and one column per question."""
+"""Intervals over questions and seeds. Arrays have one row per seed and one column per question.
+
+Questions are bootstrapped. Seeds are too few for that, so their spread is added as Student's t.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -22,39 +25,46 @@ class Interval(NamedTuple):
 
 
 def resampled(statistic: Callable[..., float], *arrays: Array, draws: int = DRAWS) -> Array:
-    """A statistic of one seed's questions, averaged over seeds, followed by `draws` bootstrap values of it.
+    """A statistic of one seed's questions, averaged over seeds, followed by `draws` resampled values of it.
 
-    Arrays of one shape get the same draws of seeds and questions, in this call and any other, so comparisons are
-    paired. With one seed, the draws cover the choice of questions alone.
+    Arrays of one shape get the same draws, in this call and any other, so comparisons are paired.
     """
-    seeds, questions = _shape_of(*arrays)
+    _, questions = _shape_of(*arrays)
     rng, by_seed = np.random.default_rng(0), list(zip(*arrays, strict=True))
-    values = [sum(statistic(*rows) for rows in by_seed)]
-    for counts in _seed_counts(seeds, draws):
-        picks = rng.integers(questions, size=questions)
-        drawn = ((count, rows) for count, rows in zip(counts, by_seed, strict=True) if count)
-        values.append(sum(count * statistic(*(row[picks] for row in rows)) for count, rows in drawn))
-    return np.array(values) / seeds
+    picks = [np.arange(questions), *(rng.integers(questions, size=questions) for _ in range(draws))]
+    return over_seeds(np.array([[statistic(*(row[own] for row in rows)) for own in picks] for rows in by_seed]))
 
 
 def resampled_means(values: Array, draws: int = DRAWS, stream: int = 0) -> Array:
-    """The mean, followed by `draws` bootstrap means. Arithmetic on such arrays bootstraps any function of means.
+    """The mean, followed by `draws` resampled means. Arithmetic on such arrays resamples any function of means.
 
-    Arrays with as many rows get the same draws of seeds. Those with the same `stream` get the same draws of
+    Arrays with as many rows get the same draws for their seeds. Those with the same `stream` get the same draws of
     questions too, so give each set of questions a stream of its own. NaN stands for a value that is not there.
     """
-    if (absent := np.isnan(values)).any():
-        with np.errstate(invalid="ignore"):
-            parts = (resampled_means(part, draws, stream) for part in (np.where(absent, 0, values), 1.0 - absent))
-            return np.divide(*parts)
-    seeds, questions = values.shape
-    rng, block = np.random.default_rng(stream), max(_CELLS // questions, 1)
-    means = [values.mean(keepdims=True)[0]]
-    for counts in np.split(_seed_counts(seeds, draws), range(block, draws, block)):
-        picks = rng.integers(questions, size=(len(counts), questions))
-        picks += questions * np.arange(len(counts))[:, None]
-        means.append((counts @ values).take(picks).mean(axis=1) / seeds)
-    return np.concatenate(means)
+    if not (absent := np.isnan(values)).any():
+        return _question_means(values, draws, stream) + seed_noise(values.mean(axis=1), draws)
+    sums, counts = np.where(absent, 0, values), 1.0 - absent
+    with np.errstate(invalid="ignore"):
+        means = _question_means(sums, draws, stream) / _question_means(counts, draws, stream)
+        return means + seed_noise((sums - means[0] * counts).mean(axis=1) / counts.mean(), draws)
+
+
+def over_seeds(by_seed: Array) -> Array:
+    """From each seed's value and its draws of questions, to their mean and draws that vary with the seeds too."""
+    return by_seed.mean(axis=0) + seed_noise(by_seed[:, 0], by_seed.shape[1] - 1)
+
+
+def seed_noise(by_seed: Array, draws: int) -> Array:
+    """0, then `draws` errors of the mean of these values: Student's t times its standard error. All 0 for one seed.
+
+    Each error is a weighted sum of the values, so the noise of a difference is the difference of the noises.
+    """
+    seeds = len(by_seed)
+    if seeds == 1:
+        return np.zeros(1 + draws)
+    rng = np.random.default_rng([0, 1])
+    weights = rng.normal(size=(draws, seeds)) / np.sqrt(seeds * rng.chisquare(seeds - 1, size=(draws, 1)))
+    return np.append(0, weights @ (by_seed - by_seed.mean()))
 
 
 def interval_of(values: Array, comparisons: int = 1) -> Interval:
@@ -76,9 +86,12 @@ def difference_interval(treated: Array, control: Array, stream: int = 0) -> Inte
     return interval_of(resampled_means(treated - control, stream=stream))
 
 
-def _seed_counts(seeds: int, draws: int) -> NDArray[np.int64]:
-    """How often each draw takes each seed."""
-    return np.random.default_rng([0, 1]).multinomial(seeds, [1 / seeds] * seeds, draws)
+def _question_means(values: Array, draws: int, stream: int) -> Array:
+    by_question, rng = values.mean(axis=0), np.random.default_rng(stream)
+    questions = len(by_question)
+    block = max(_CELLS // questions, 1)
+    picks = (rng.integers(questions, size=(min(block, draws - done), questions)) for done in range(0, draws, block))
+    return np.concatenate([[values.mean()], *(by_question.take(own).mean(axis=1) for own in picks)])
 
 
 def _shape_of(*arrays: Array) -> tuple[int, ...]:

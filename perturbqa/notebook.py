@@ -1,19 +1,38 @@
-"""Turn a notebook's parameters into a study."""
+"""What a notebook imports: its parameters as a study, and the few displays that pandas and seaborn lack."""
 
 import ast
 import importlib
 import os
+import shutil
 from collections.abc import Mapping, Sequence
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
 import yaml
+from IPython.display import display
 
-from perturbqa.analysis.plots import use_book_style
 from perturbqa.config import Config, require_settings
+from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style
+from perturbqa.display.html import paragraph
+from perturbqa.display.origin import about
+from perturbqa.display.tables import interval_table, styled
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.study.study import Study
 
+__all__ = [
+    "PER_MODEL",
+    "about",
+    "flush_drive",
+    "interval_table",
+    "open_study",
+    "plot_intervals",
+    "read_study",
+    "stop_unless",
+    "styled",
+]
+
+_GPU_PRESETS = ("colab", "paper")
 _SHARED = ("preset", "config", "settings", "data_dir", "out", "drive_folder", "install_from")
 _PARAMETER_CELLS = ("# @title Parameters", "# Parameters")  # ours, and the one that papermill adds
 
@@ -24,6 +43,30 @@ def open_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
     Any setting can be a parameter; `None` keeps the preset's value. A name that is neither is an error.
     """
     return Study(namespace["preset"], **study_options(namespace, own))
+
+
+def read_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
+    """As `open_study`, for a chapter: on Colab with no GPU, a record that a GPU should have made is not made here."""
+    ran_elsewhere = bool(namespace.get("drive_folder")) or namespace["preset"] in _GPU_PRESETS
+    is_on_colab = bool(find_spec("google") and find_spec("google.colab"))
+    options = study_options(namespace, own)
+    if ran_elsewhere and is_on_colab and not shutil.which("nvidia-smi"):  # asking torch would take seconds
+        options["read_only"] = True
+    return Study(namespace["preset"], **options)
+
+
+def stop_unless(is_there: object, reason: str) -> None:
+    """End a notebook early and without an error, where the study lacks the experiment that the rest shows."""
+    if not is_there:
+        display(paragraph(reason, "Nothing more to show."))
+        # papermill takes an error of this name for a clean exit. The real one would make IPython print advice.
+        raise type("SystemExit", (Exception,), {"_render_traceback_": lambda _: [""]})()
+
+
+def flush_drive(namespace: Mapping[str, Any]) -> None:
+    """Wait until Drive has every file, as it uploads late. That unmounts it, until a study is opened again."""
+    if namespace.get("drive_folder"):
+        importlib.import_module("google.colab.drive").flush_and_unmount()
 
 
 def study_options(namespace: Mapping[str, Any], own: Sequence[str]) -> dict[str, Any]:

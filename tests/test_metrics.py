@@ -1,12 +1,9 @@
 import json
 
-import numpy as np
 import pytest
-from scipy import stats
 from support import REAL_DATA, cli, needs_real_data
 
 from perturbqa import Example, score
-from perturbqa.intervals import difference_interval, mean_interval, resampled, resampled_means
 from perturbqa.metrics import exact_match, f1, worst_variants
 
 
@@ -49,22 +46,3 @@ def test_scores_equal_the_official_scripts(predictions, data, flags, expected):
     scores = json.loads(result.stdout)
     assert (scores["exact_match"], scores["f1"], scores["n"]) == pytest.approx(expected, abs=1e-9)
     assert ("13 of 10570 questions have no prediction" in result.stderr) == (predictions == "logistic-regression")
-
-
-def test_one_seeds_interval_agrees_with_scipy():
-    values = np.random.default_rng(1).normal(size=200)
-    expected = stats.bootstrap((values,), np.mean, method="percentile", random_state=1).confidence_interval
-    assert mean_interval(values[None])[1:] == pytest.approx(tuple(expected), abs=0.015)
-
-
-def test_any_statistic_gets_the_draws_that_means_get_and_gaps_are_left_out():
-    values = np.random.default_rng(0).normal(size=(3, 40))
-    assert resampled(np.mean, values, draws=50) == pytest.approx(resampled_means(values, 50))
-    values[:, ::3] = np.nan
-    assert resampled(np.nanmean, values, draws=50) == pytest.approx(resampled_means(values, 50))
-
-
-def test_intervals_are_paired_and_cover_the_spread_of_seeds():
-    control = np.tile(np.random.default_rng(1).normal(scale=30, size=50), (3, 1))
-    assert difference_interval(control + 2, control) == pytest.approx((2, 2, 2))
-    assert difference_interval(control + [[0], [0], [9]], control) == pytest.approx((3, 0, 9))

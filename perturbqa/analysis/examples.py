@@ -1,5 +1,3 @@
-"""Tables 1 and 2: an example in every view, and how much each perturbation changes."""
-
 from collections.abc import Sequence
 
 import pandas as pd
@@ -7,13 +5,13 @@ import pandas as pd
 from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
 from perturbqa.data.readers import read
-from perturbqa.data.reading import nearest_match
 from perturbqa.data.sources import title_of
-from perturbqa.display.html import Html, join, marked, paragraph, table
-from perturbqa.errors import PerturbQAError
+from perturbqa.display.html import Html, table
+from perturbqa.display.passages import show_views, typed_example
 from perturbqa.perturbations.text import is_mark, tokens
-from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.study import Study
+
+__all__ = ["change_table", "questions_to_show", "show_views", "typed_example"]
 
 
 def questions_to_show(study: Study) -> tuple[list[Example], str]:
@@ -24,20 +22,6 @@ def questions_to_show(study: Study) -> tuple[list[Example], str]:
         return examples, f"On the {len(examples)} dev questions of the embedded sample"
     examples = subsample(study.datasets.reading(name).examples, study.config.eval_size)
     return examples, f"On {len(examples):,} questions of {title_of(name)}"
-
-
-def typed_example(question: object, context: object, answer: object) -> Example:
-    """An example from a notebook's parameters, which papermill may have turned into numbers."""
-    question, context, answer = str(question), str(context), str(answer)
-    span = nearest_match(context, answer, 0) if answer else None
-    if answer and not span:
-        raise PerturbQAError(f"The answer {answer!r} does not occur in the context")
-    return Example("typed", question, context, (answer,) if span else (), (span,) if span else ())
-
-
-def show_views(config: Config, example: Example, seed: int = 0) -> Html:
-    names = (CLEAN, *config.perturbations)
-    return join(_shown(name, config.view(name)(example, seed).example) for name in names)
 
 
 def change_table(config: Config, examples: Sequence[Example], title: str, seed: int = 0) -> Html:
@@ -54,11 +38,6 @@ def change_table(config: Config, examples: Sequence[Example], title: str, seed: 
         }
         rows[name] = {label: f"{share:.0%}" for label, share in shares.items()}
     return table(pd.DataFrame.from_dict(rows, orient="index").rename_axis("perturbation"), title)
-
-
-def _shown(name: str, example: Example) -> Html:
-    passage = f"<blockquote>{marked(example.context, example.spans[0] if example.spans else (0, 0))}</blockquote>"
-    return paragraph(example.question or "(no question)", f"{name}:") + Html(passage)
 
 
 def _words(texts: Sequence[str]) -> int:

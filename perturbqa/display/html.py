@@ -11,7 +11,7 @@ from perturbqa.data.example import Span
 from perturbqa.intervals import Interval
 
 # Without these classes, MathJax would typeset whatever lies between two dollar signs of a passage.
-_NOT_MATH = "tex2jax_ignore mathjax_ignore"
+NOT_MATH = "tex2jax_ignore mathjax_ignore"
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,7 @@ class Html:
         return "<perturbqa output; needs an HTML display>"
 
     def _repr_html_(self) -> str:
-        return f'<div class="perturbqa {_NOT_MATH}">{self.markup}</div>'
+        return f'<div class="perturbqa {NOT_MATH}">{self.markup}</div>'
 
 
 def join(parts: Iterable[Html]) -> Html:

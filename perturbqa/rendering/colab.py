@@ -3,6 +3,7 @@
 import os
 import re
 from pathlib import Path
+from urllib.parse import urljoin
 
 import nbformat
 
@@ -13,7 +14,9 @@ PAGES_BRANCH = "gh-pages"  # where the workflow puts the built book, and so wher
 FOLDER = "colab"
 
 _REMOTE = re.compile(r"(?:^|[/@])github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
-_UNSET = 'install_from = ""'
+_WHEEL = '"perturbqa-*.whl"'  # where the install cell looks unless it is told otherwise
+_LINK = re.compile(r"(?<=\]\()(?![a-z]+:)([^)#]+)\.(?:md|ipynb)(?=[)#])")
+_PARAMETER = re.compile(r"^(\w+ = (.*?))(?:  # (.*))?$", re.MULTILINE)
 
 
 def repository_url(checkout: Path) -> str | None:
@@ -26,9 +29,32 @@ def repository_url(checkout: Path) -> str | None:
     return f"https://github.com/{match[1]}" if match else None
 
 
-def write_colab_notebooks(folder: Path, install_from: str) -> None:
+def pages_url(repository: str) -> str:
+    """Where GitHub serves the repository's book."""
+    *_, owner, name = repository.split("/")
+    site = f"{owner.lower()}.github.io"
+    return f"https://{site}/" if name.lower() == site else f"https://{site}/{name}/"
+
+
+def write_colab_notebooks(folder: Path, install_from: str, book: str = "") -> None:
+    """The copies install from that source, have forms for their parameters, and link to the book at this address."""
     folder.mkdir(parents=True, exist_ok=True)
     for path in (sources_folder() / "notebooks").glob("*.ipynb"):
         notebook = nbformat.read(path, as_version=4)
-        notebook.cells[0].source = notebook.cells[0].source.replace(_UNSET, f"install_from = {install_from!r}")
+        for cell in notebook.cells:
+            if cell.cell_type == "markdown" and book:
+                cell.source = _LINK.sub(lambda link: urljoin(f"{book}notebooks/", f"{link[1]}.html"), cell.source)
+            elif "parameters" in cell.metadata.get("tags", []):
+                cell.source = _PARAMETER.sub(_as_form_field, cell.source)
+            else:
+                cell.source = cell.source.replace(_WHEEL, repr(install_from))
         nbformat.write(notebook, folder / path.name)
+
+
+def _as_form_field(line: re.Match[str]) -> str:
+    assignment, value, comment = line.groups()
+    if comment and comment.startswith("@param"):
+        return line[0]
+    kind = "string" if value.startswith('"') else "raw"
+    field = f'{assignment}  # @param {{type:"{kind}"}}'
+    return f"{field}\n# @markdown {comment}" if comment else field

@@ -77,7 +77,7 @@ def _add_colab_notebooks(app: Sphinx, error: Exception | None) -> None:
     if not error and (url := colab.repository_url(checkout)):
         commit = git(checkout, "rev-parse", "HEAD") if (checkout / ".git").exists() else None
         pinned = f"git+{url}@{commit}" if commit else f"git+{url}"  # the same code as this book
-        colab.write_colab_notebooks(Path(app.outdir) / colab.FOLDER / "notebooks", pinned)
+        colab.write_colab_notebooks(Path(app.outdir) / colab.FOLDER / "notebooks", pinned, colab.pages_url(url))
 
 
 def setup(app: Sphinx) -> dict[str, bool]:

@@ -1,1 +1,27 @@
-"""Records become long-form frames, intervals and verdicts. Nothing here draws or words them."""
+"""Numbers from a study's rows, as long-form frames. Nothing here draws or writes sentences."""
+
+from perturbqa.results.estimation import changes, estimates
+from perturbqa.results.learning import learnt
+from perturbqa.results.paper import paper_rows
+from perturbqa.results.rules import claims, paper_claims
+from perturbqa.results.runs import cues, curves, records, searches, words
+from perturbqa.results.selective import auroc, coverage_at, gap_within_sets, mean_risk, risk_coverage
+
+__all__ = [
+    "auroc",
+    "changes",
+    "claims",
+    "coverage_at",
+    "cues",
+    "curves",
+    "estimates",
+    "gap_within_sets",
+    "learnt",
+    "mean_risk",
+    "paper_claims",
+    "paper_rows",
+    "records",
+    "risk_coverage",
+    "searches",
+    "words",
+]

@@ -6,8 +6,44 @@ from pathlib import Path
 
 import pandas as pd
 
+from perturbqa.data.sources import SOURCES, title_of
+from perturbqa.errors import PerturbQAError, suggestion
+from perturbqa.perturbations.view import CLEAN
+
 MODELS = {"bert-base": "BERT-base", "roberta-base": "RoBERTa-base"}
 PAPER_CEILING = 2 * math.log(384)
+_READERS = {"bert-base": "paper's BERT", "roberta-base": "paper's RoBERTa", "human": "paper's people"}
+_TABLES = {"cross_perturbation": (3, 4), "other_domains": (5,), "adversarial": (6,), "headline": (4, 5, 6)}
+
+
+def paper_rows(experiment: str, people: bool = False) -> pd.DataFrame:
+    """The paper's means, labelled as the rows of `study.frame(experiment)` are, so that the two can be concatenated.
+
+    `f1_sd` and `entropy_sd` are its deviations over seeds. `people` adds the human scores of Table 4.
+    """
+    if experiment not in _TABLES:
+        raise PerturbQAError(f"The paper has no table for {experiment!r}; {suggestion(str(experiment), _TABLES)}")
+    cells = _cells().astype({"table": int, "mean": float, "std": float})
+    cells = cells[cells["table"].isin(_TABLES[experiment]) & (people | (cells["model"] != "human"))]
+    if experiment == "headline":
+        cells = cells[cells["trained_on"].isin(["none", "all"]) & cells["tested_on"].isin([CLEAN, *SOURCES])]
+    is_set = cells["tested_on"].isin(SOURCES)
+    labels = {
+        "model": cells["model"].map(_READERS),
+        "condition": cells["trained_on"],
+        "test": cells["tested_on"].map(title_of),
+        "data": cells["tested_on"].where(is_set, "squad_dev"),
+        "view": cells["tested_on"].mask(is_set, CLEAN),
+        "part": (cells["table"] == 6).map({True: "groups", False: "questions"}),
+    }
+    measures: dict[str, pd.Series] = {}
+    for metric in cells["metric"].unique():
+        own = cells[cells["metric"] == metric]
+        measures |= {metric: own["mean"], f"{metric}_sd": own["std"]}
+    rows = pd.DataFrame(labels | measures).groupby(list(labels), sort=False).first().reset_index()
+    if "entropy" in rows:
+        rows["ceiling"] = PAPER_CEILING
+    return rows.assign(seed=0, unit="mean")  # as if of one question, which gets no interval
 
 
 def paper_table(number: int, model: str) -> pd.DataFrame:
@@ -28,7 +64,12 @@ def printed_table(number: int, model: str) -> pd.DataFrame:
 
 @cache
 def _printed(number: int, model: str, value: str) -> pd.DataFrame:
-    rows = pd.read_csv(Path(__file__).with_name("paper_tables.csv"), dtype=str)
+    rows = _cells()
     rows = rows[(rows["table"] == str(number)) & (rows["model"] == model)]
     cells = rows.pivot_table(value, "trained_on", "tested_on", aggfunc="first", sort=False)
     return cells.rename_axis("trained against")
+
+
+@cache
+def _cells() -> pd.DataFrame:
+    return pd.read_csv(Path(__file__).with_name("paper_tables.csv"), dtype=str)

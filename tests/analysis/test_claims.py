@@ -3,11 +3,11 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
+from perturbqa.analysis.claims import CLAIMS, Finding, judge
+from perturbqa.analysis.evidence import PaperEvidence, RunEvidence, learnt_share, resampled_gain
 from scipy import stats
 
 from perturbqa import Study
-from perturbqa.analysis.claims import CLAIMS, Finding, judge
-from perturbqa.analysis.evidence import PaperEvidence, RunEvidence, learnt_share, resampled_gain
 from perturbqa.analysis.grid import Grid, grids, headline_grids
 from perturbqa.analysis.headline import findings_in_words
 from perturbqa.analysis.kept_answer import against_range

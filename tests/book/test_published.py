@@ -6,14 +6,14 @@ import shutil
 import socket
 
 import pytest
+from perturbqa.analysis.claims import CLAIMS
+from perturbqa.analysis.readme import FIGURE, with_findings
 from support import ROOT, cli
 
 from perturbqa import PerturbQAError, Study, load_config
-from perturbqa.analysis.claims import CLAIMS
 from perturbqa.analysis.headline import findings_in_words
 from perturbqa.analysis.kept_answer import reference_grids, reference_table
 from perturbqa.analysis.one_run import before_and_after
-from perturbqa.analysis.readme import FIGURE, with_findings
 from perturbqa.analysis.verdicts import caveat
 from perturbqa.auditing.audit import reference_audit
 from perturbqa.auditing.report import report

@@ -1,0 +1,102 @@
+"""A passage in each of its views: with its answer marked, or with a model's probabilities shaded on its words."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from html import escape
+
+import pandas as pd
+
+from perturbqa.config import Config
+from perturbqa.data.example import Example
+from perturbqa.data.reading import nearest_match
+from perturbqa.display.html import Html, join, marked, paragraph
+from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
+from perturbqa.perturbations.view import CLEAN
+from perturbqa.results import words
+from perturbqa.study.jobs import UNTRAINED, Run
+from perturbqa.study.study import Study
+
+TITLES = {
+    CLEAN: "Intact",
+    "del_func": "Small words deleted",
+    "del_que": "Question deleted",
+    "shuf_word": "Words shuffled",
+    "shuf_sent": "Sentences shuffled",
+}
+
+# Inline, so that the tabs work in JupyterLab and on Colab too.
+_TABS = """<style>
+.perturbqa .tabs { display: flex; flex-wrap: wrap; position: relative; }
+.perturbqa .tabs > input { opacity: 0; position: absolute; }
+.perturbqa .tabs > label { border-bottom: 3px solid #8884; cursor: pointer; margin: 0; padding: 0.4em 0.7em; }
+.perturbqa .tabs > input:checked + label { border-color: #de8f05; font-weight: bold; }
+.perturbqa .tabs > input:focus-visible + label { outline: 2px solid #0173b2; }
+.perturbqa .tabs > div { display: none; order: 1; padding-top: 0.8em; width: 100%; }
+.perturbqa .tabs > input:checked + label + div { display: block; }
+.perturbqa .sides { display: flex; flex-wrap: wrap; gap: 0 1.5em; }
+.perturbqa .sides > div { flex: 1 1 16em; }
+</style>"""
+
+
+def typed_example(question: object, context: object, answer: object) -> Example:
+    """An example from a notebook's parameters, which papermill may have turned into numbers."""
+    question, context, answer = str(question), str(context), str(answer)
+    span = nearest_match(context, answer, 0) if answer else None
+    if answer and not span:
+        raise PerturbQAError(f"The answer {answer!r} does not occur in the context")
+    return Example("typed", question, context, (answer,) if span else (), (span,) if span else ())
+
+
+def show_views(config: Config, example: Example, seed: int = 0, others: Sequence[Example] = ()) -> Html:
+    """The example, clean and through each perturbation, with its gold answer marked wherever that survives."""
+    parts = []
+    for name in (CLEAN, *config.perturbations):
+        shown = config.view(name).drawing_on(others)(example, seed).example
+        passage = f"<blockquote>{marked(shown.context, shown.spans[0] if shown.spans else (0, 0))}</blockquote>"
+        parts += [paragraph(shown.question or "(no question)", f"{name}:"), Html(passage)]
+    return join(parts)
+
+
+def before_and_after(study: Study, run: Run) -> Html:
+    """Before is the checkpoint as it is, if that is among the `reference_models`, and else the run of `none`."""
+    is_reference = run.model in study.config.reference_models
+    before = replace(run, condition=UNTRAINED if is_reference else "none")
+    after = "After training to doubt" if run.perturbations(study.config) else f"Under the condition {run.condition}"
+    sides = {"Before" if is_reference else "Trained as usual": before, after: run}
+    return shaded({title: words(study, side) for title, side in sides.items()})
+
+
+def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:
+    """A tab for each view, in which the `results.words` of several runs stand side by side, under these titles.
+
+    Of the recorded passages it takes the one on which the first run abstains least, as abstaining shades nothing.
+    """
+    rows = pd.concat(sides, names=["side", None]).reset_index("side")
+    rows = rows[rows["id"] == next(iter(sides.values())).groupby("id")["start"].sum().idxmax()]
+    views, group = list(rows["view"].unique()), digest([*sides, first])
+    tabs = []
+    for index, view in enumerate(views):
+        own = rows[rows["view"] == view]
+        question = paragraph(own["question"].iloc[0] or "(none)", "Question:").markup
+        passages = "".join(_side(str(title), side) for title, side in own.groupby("side", sort=False))
+        checked = " checked" * (view == (first if first in views else views[0]))
+        tabs.append(
+            f'<input type="radio" name="tabs-{group}" id="tab-{group}-{index}"{checked}>'
+            f'<label for="tab-{group}-{index}">{escape(TITLES.get(view, view))}</label>'
+            f'<div>{question}<div class="sides">{passages}</div></div>'
+        )
+    return Html(f'{_TABS}<div class="tabs">{"".join(tabs)}</div>')
+
+
+def _side(title: str, rows: pd.DataFrame) -> str:
+    # The square root keeps a nearly even distribution visible.
+    chips = (
+        f'<span title="start {start:.1%}, end {end:.1%}" style="border-radius:3px;padding:1px;'
+        f'background:rgba(222,143,5,{0.75 * min(max(start, end), 1) ** 0.5:.2f})">{escape(word)}</span>'
+        for word, start, end in rows[["word", "start", "end"]].itertuples(index=False)
+    )
+    best = rows.iloc[rows["start"].argmax()]
+    note = f"Likeliest start of the answer: “{best['word']}”, {best['start']:.1%}"
+    heading = f'<p class="title"><strong>{escape(title)}</strong></p>'
+    return f'<div>{heading}<p>{" ".join(chips)}</p><p class="note"><small>{escape(note)}</small></p></div>'

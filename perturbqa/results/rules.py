@@ -1,0 +1,135 @@
+"""The paper's claims, each with the rule that judges it. The rules were fixed before the runs."""
+
+import operator
+from collections.abc import Callable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from perturbqa.errors import PerturbQAError, suggestion
+from perturbqa.perturbations.registry import PAPER
+from perturbqa.results.estimation import changes, estimates, summary
+from perturbqa.results.learning import learnt, learnt_draws
+from perturbqa.results.paper import paper_rows, paper_table
+from perturbqa.study.frame import frame, model_names
+from perturbqa.study.jobs import UNTRAINED
+from perturbqa.study.study import Study
+
+HOLDS, FAILS, OPEN, NOT_TESTED = "holds", "does not hold", "inconclusive", "not tested"
+LEARNT = 50  # percent
+_CORRECTED_DRAWS = 20_000  # a corrected interval ends far out in the tails
+_BERTS = ("bert-base-uncased", "bert-base-cased", "paper's BERT")
+_ROBERTAS = ("roberta-base", "paper's RoBERTa")
+_COLUMNS = ["model", "claim", "case", "value", "low", "high", "verdict"]
+
+
+def judge(low: float, high: float, meets: Callable[[float, float], bool], bound: float) -> str:
+    """A claim holds if its whole interval meets the rule, and does not hold if none of it does."""
+    ends = [meets(end, bound) for end in (low, high)]
+    return HOLDS if all(ends) else OPEN if any(ends) or np.isnan(low) else FAILS
+
+
+class Evidence:
+    """One model's rows, read when a claim asks for them. Each rule gives a row for each case, or none if untested."""
+
+    def __init__(self, model: str, rows_of: Callable[[str], pd.DataFrame], has_intervals: bool = True) -> None:
+        self.model, self._rows_of, self._has_intervals = model, rows_of, has_intervals
+
+    def ood(self) -> pd.DataFrame:
+        return self._judged(self._gain(self._rows("other_domains")), operator.lt, 1)
+
+    def adversarial(self) -> pd.DataFrame:
+        return self._judged(self._gain(self._rows("adversarial")), operator.lt, 1)
+
+    def degraded(self) -> pd.DataFrame:
+        """One comparison that holds is enough, and the claim fails only if all do. The largest loss stands for them."""
+        rows = pd.concat([self._rows("other_domains"), self._rows("adversarial")])
+        pairs = len(rows.query("condition != 'none'").drop_duplicates(["condition", "test"]))
+        found = changes(rows, "f1", draws=_CORRECTED_DRAWS, comparisons=pairs)
+        found["case"] = [f"{row.condition} on {row.test}" for row in found.itertuples()]
+        found = self._judged(found, operator.lt, 0)
+        return found.assign(rank=found["verdict"].map([HOLDS, OPEN, FAILS].index)).sort_values(["rank", "value"])[:1]
+
+    def humans(self) -> pd.DataFrame:
+        rows = self._dev.query("condition == 'none' and data == 'squad_dev' and view != 'clean'")
+        rows = rows.assign(lead=rows["f1"] - rows["view"].map(paper_table(4, "human").loc["none"]), case=rows["view"])
+        return self._judged(estimates(rows, "lead", ["case"]), operator.gt, 0)
+
+    def seen(self) -> pd.DataFrame:
+        return self._judged(self._learnt.query("condition == case"), operator.gt, LEARNT)
+
+    def unseen(self) -> pd.DataFrame:
+        rows = self._dev[self._dev["condition"] != "all"]
+        everyones = rows.groupby("seed")["condition"].transform("nunique") == 1 + len(PAPER)
+        shares = [share for seen, view, share, _ in learnt_draws(rows[everyones]) if seen != view]
+        found = [summary(np.sum(np.array(shares) <= LEARNT, axis=0), rows)] if shares else []
+        return self._judged(pd.DataFrame(found), operator.ge, len(shares) / 2)
+
+    def all(self) -> pd.DataFrame:
+        return self._judged(self._learnt.query("condition == 'all'"), operator.gt, LEARNT)
+
+    def clean(self) -> pd.DataFrame:
+        return self._judged(self._gain(self._dev.query("view == 'clean'")), operator.gt, -1)
+
+    def encoder(self) -> pd.DataFrame:
+        """The claim names two encoders, so any other model gets its number and no verdict."""
+        name, share = Path(self.model).name, self._learnt.query("condition == case == 'shuf_sent'")
+        found = self._judged(share, operator.le if name in _BERTS else operator.gt, LEARNT)
+        return found if name in (*_BERTS, *_ROBERTAS) else found.assign(verdict=NOT_TESTED)
+
+    @cached_property
+    def _dev(self) -> pd.DataFrame:
+        """The paper's conditions and views alone: its claims say nothing of a user's."""
+        rows = self._rows("cross_perturbation")
+        return rows[rows["condition"].isin(["none", "all", *PAPER]) & rows["view"].isin(["clean", *PAPER])]
+
+    @cached_property
+    def _learnt(self) -> pd.DataFrame:
+        return learnt(self._dev).rename(columns={"view": "case"})
+
+    def _rows(self, experiment: str) -> pd.DataFrame:
+        rows = self._rows_of(experiment)
+        return rows[(rows["model"] == self.model) & (rows["condition"] != UNTRAINED)]
+
+    @staticmethod
+    def _gain(rows: pd.DataFrame) -> pd.DataFrame:
+        return changes(rows[rows["condition"].isin(["none", "all"])], "f1", by=["model"])
+
+    def _judged(self, found: pd.DataFrame, meets: Callable[[float, float], bool], bound: float) -> pd.DataFrame:
+        found = found.reindex(columns=_COLUMNS)
+        ends = found[["low", "high"] if self._has_intervals else ["value", "value"]].to_numpy()
+        return found.assign(verdict=[judge(low, high, meets, bound) for low, high in ends])
+
+
+CLAIMS = ("ood", "adversarial", "degraded", "humans", "seen", "unseen", "all", "clean", "encoder")
+
+
+def claims(study: Study, names: Sequence[str] = CLAIMS) -> pd.DataFrame:
+    """For each model and claim, and each `case` of a claim that has several: its number, interval and verdict."""
+    frames: dict[str, pd.DataFrame] = {}
+
+    def rows_of(experiment: str) -> pd.DataFrame:
+        if experiment not in frames:
+            frames[experiment] = frame(study, experiment, text=False, extra=True)
+        return frames[experiment]
+
+    short = model_names(study.config)
+    return _verdicts([Evidence(short[model], rows_of) for model in study.config.models], names)
+
+
+def paper_claims(names: Sequence[str] = CLAIMS) -> pd.DataFrame:
+    """The same rules on the paper's tables, which give no intervals."""
+    return _verdicts([Evidence(model, paper_rows, False) for model in paper_rows("headline")["model"].unique()], names)
+
+
+def _verdicts(models: Sequence[Evidence], names: Sequence[str]) -> pd.DataFrame:
+    found = []
+    for name in names:
+        if name not in CLAIMS:
+            raise PerturbQAError(f"Unknown claim {name!r}; {suggestion(str(name), CLAIMS)}")
+        for evidence in models:
+            cases = getattr(evidence, name)().to_dict("records") or [{"verdict": NOT_TESTED}]
+            found += [case | {"model": evidence.model, "claim": name} for case in cases]
+    return pd.DataFrame(found, columns=_COLUMNS).astype({"case": object}).fillna({"case": ""})

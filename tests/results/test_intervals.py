@@ -1,0 +1,61 @@
+import numpy as np
+import pytest
+from scipy import stats
+from support import ROOT
+
+from perturbqa.intervals import difference_interval, interval_of, mean_interval, resampled, resampled_means
+
+
+def test_one_seeds_interval_agrees_with_scipy_and_widens_with_comparisons():
+    values = np.random.default_rng(1).exponential(size=(1, 300))
+    theirs = stats.bootstrap(values, np.mean, method="percentile", random_state=0).confidence_interval
+    ours = resampled_means(values, 20_000)
+    assert interval_of(ours) == pytest.approx((values.mean(), *theirs), abs=0.005)
+    corrected = interval_of(ours, comparisons=35)
+    z = stats.norm.isf(0.025 / 35)
+    assert corrected.high - corrected.low == pytest.approx(2 * z * stats.sem(values[0]), rel=0.06)
+
+
+def test_one_seeds_intervals_are_bit_for_bit_those_of_the_first_release():
+    """The lambda search chooses by them, so a change could orphan stored runs."""
+    one, other = np.random.default_rng(7).normal(size=(2, 1, 230))
+    assert mean_interval(one) == (-0.15541891465838847, -0.2703725206231127, -0.04195567386533645)
+    change = difference_interval(one, other, stream=3)
+    assert change == (-0.09624769173799394, -0.273518015266465, 0.06658249110705271)
+
+
+def test_any_statistic_gets_the_draws_that_means_get_and_gaps_are_left_out():
+    values = np.random.default_rng(0).normal(size=(3, 40))
+    assert resampled(np.mean, values, draws=50) == pytest.approx(resampled_means(values, 50))
+    values[:, ::3] = np.nan
+    assert resampled(np.nanmean, values, draws=50) == pytest.approx(resampled_means(values, 50))
+
+
+def test_intervals_are_paired():
+    control = np.random.default_rng(1).normal(scale=30, size=(3, 50))
+    assert difference_interval(control + 2, control) == pytest.approx((2, 2, 2))
+    assert resampled_means(control + 2) - resampled_means(control) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("by_seed", [[0, 1], [0, 0, 9], [1, 4, 2, 8, 5]])
+def test_where_only_seeds_vary_the_interval_is_students(by_seed):
+    values = np.repeat(np.array(by_seed, dtype=float)[:, None], 5, axis=1)
+    _, low, high = interval_of(resampled_means(values, 100_000))
+    expected = stats.ttest_1samp(by_seed, 0).confidence_interval()
+    assert (low, high) == pytest.approx(expected, abs=0.02 * (expected.high - expected.low))
+
+
+@pytest.mark.parametrize(("spread", "words"), [(0, "no spread"), (1, "as large as"), (4, "four times")])
+def test_three_seeds_intervals_cover_the_truth_as_often_as_the_book_says(spread, words):
+    """The true change is 0. `spread` is the seeds' standard error, as a multiple of the questions'."""
+    rng, seeds, questions = np.random.default_rng(0), 3, 50
+    from_questions = np.sqrt((1 + 1 / seeds) / questions)
+    covered = []
+    for _ in range(1000):
+        changes = rng.normal(size=(1, questions)) + rng.normal(size=(seeds, questions))
+        changes += rng.normal(scale=spread * from_questions * np.sqrt(seeds), size=(seeds, 1))
+        interval = mean_interval(changes)
+        covered.append(interval.low <= 0 <= interval.high)
+    assert np.mean(covered) >= 0.92
+    line = next(line for line in (ROOT / "book" / "claims.md").read_text("utf-8").splitlines() if words in line)
+    assert line.endswith(f"| {np.mean(covered):.0%} |")
