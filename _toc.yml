@@ -1,10 +1,6 @@
 format: jb-book
 root: notebooks/index
 parts:
-  - caption: Start here
-    chapters:
-      - file: notebooks/tutorial
-        title: Tutorial
   - caption: The paper, run again
     chapters:
       - file: book/introduction
