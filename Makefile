@@ -34,8 +34,8 @@ lab: $(READY)  ## Open the notebooks in JupyterLab
 	$(PIP) --editable '.[lab]'
 	$(BIN)/jupyter-lab notebooks
 
-readme: $(READY)  ## Rewrite the README's figure and findings from the published records
-	$(BIN)/python -m perturbqa.analysis.readme
+readme: $(READY)  ## Rewrite the README's figure from the published records
+	$(BIN)/papermill notebooks/index.ipynb - -p figure_file book/headline.svg > /dev/null
 
 install: $(READY)
 

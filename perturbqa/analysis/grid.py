@@ -5,11 +5,14 @@ from typing import Any
 import pandas as pd
 
 from perturbqa.display.html import Html, table, with_interval
+from perturbqa.display.origin import data_note
 from perturbqa.files import digest
 from perturbqa.intervals import Array, Interval, difference_interval
-from perturbqa.study.frame import rows_of
+from perturbqa.study.frame import model_names, rows_of
 from perturbqa.study.jobs import UNTRAINED, Job, Test, grid_jobs
 from perturbqa.study.study import Study
+
+__all__ = ["Grid", "grids", "grids_of", "headline_grids", "model_names"]
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,9 @@ class Grid:
     def against_none(self, metric: str, condition: str, test: str) -> tuple[Array, Array]:
         return self.values(metric, condition, test, ["none"]), self.values(metric, "none", test, [condition])
 
+    def stream(self, test: str) -> int:
+        return int(digest(sorted(self.rows.loc[self.rows["test"] == test, "unit"].unique().tolist())), 16)
+
     def only(self, *conditions: str) -> "Grid":
         """These conditions, on the questions that all of them were asked."""
         rows = self.rows[self.rows["condition"].isin(conditions)]
@@ -75,8 +81,7 @@ class Grid:
 
     def differences(self, metric: str, tests: Sequence[str] = ()) -> pd.DataFrame:
         def difference(condition: str, test: str) -> Interval:
-            stream = int(digest(sorted(self.rows.loc[self.rows["test"] == test, "unit"].unique())), 16)
-            return difference_interval(*self.against_none(metric, condition, test), stream)
+            return difference_interval(*self.against_none(metric, condition, test), self.stream(test))
 
         return self.cells(difference, self.treated, tests)
 
@@ -86,12 +91,16 @@ class Grid:
         cells = self.cells(lambda *cell: f"{means[cell]:.{decimals}f}{spread[cell]}")
         return self.table(cells, title, f"Mean ± standard deviation over seeds. {note}")
 
-    def interval_table(self, intervals: pd.DataFrame, title: str, spec: str = "+.1f", note: str = "") -> Html:
-        return self.table(intervals.map(lambda own: with_interval(own, spec)), title, f"95% intervals. {note}")
+    def interval_table(
+        self, intervals: pd.DataFrame, title: str, spec: str = "+.1f", note: str = "", marks: pd.DataFrame | str = ""
+    ) -> Html:
+        return self.table(intervals.map(lambda own: with_interval(own, spec)) + marks, title, f"95% intervals. {note}")
 
-    def table(self, cells: pd.DataFrame, title: str, note: str = "") -> Html:
+    def table(self, cells: pd.DataFrame, title: str, note: str = "", stacked: bool = False) -> Html:
         sizes = ", ".join(f"{n:,}" for n in self.rows.groupby("test", sort=False)["unit"].nunique())
-        return table(cells, f"This run, {self.model}: {title}", f"{note} n = {sizes}. {self.note}".strip())
+        fewer = ", ".join(name for name in self.conditions if self.seeds(name) != self.seeds())
+        notes = (note.strip(), f"n = {sizes}.", fewer and f"Only the first seed for {fewer}.", self.note)
+        return table(cells, f"This run, {self.model}: {title}", " ".join(filter(None, notes)), stacked)
 
 
 def grids(study: Study, tests: Sequence[Test]) -> list[Grid]:
@@ -106,4 +115,5 @@ def headline_grids(study: Study, tests: Sequence[Test]) -> list[Grid]:
 
 
 def grids_of(study: Study, jobs: Sequence[Job]) -> list[Grid]:
-    return [Grid(str(model), own) for model, own in rows_of(study, jobs).groupby("model", sort=False)]
+    rows, note = rows_of(study, jobs), data_note(study, jobs)
+    return [Grid(str(model), own, note) for model, own in rows.groupby("model", sort=False)]

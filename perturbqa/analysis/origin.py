@@ -1,3 +1,3 @@
-from perturbqa.display.origin import describe, warnings
+from perturbqa.display.origin import data_note, describe, is_evidence, training_preset, unofficial_note, warnings
 
-__all__ = ["describe", "warnings"]
+__all__ = ["data_note", "describe", "is_evidence", "training_preset", "unofficial_note", "warnings"]

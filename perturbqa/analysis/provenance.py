@@ -1,11 +1,11 @@
 import pandas as pd
 
-from perturbqa.display.commands import runs_list
+from perturbqa.display.commands import command, runs_list
 from perturbqa.display.html import Html, table
 from perturbqa.results import records as records_by_job
 from perturbqa.study.study import Study
 
-__all__ = ["data_table", "overview", "records_by_job", "runs_list"]
+__all__ = ["command", "data_table", "overview", "records_by_job", "runs_list"]
 
 
 def overview(study: Study, made: pd.DataFrame) -> Html:

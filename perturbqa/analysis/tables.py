@@ -4,9 +4,8 @@ import pandas as pd
 from IPython.display import display
 
 from perturbqa.analysis.grid import Grid, headline_grids
-from perturbqa.analysis.plots import heat_map
+from perturbqa.analysis.plots import heat_map, interval_plot
 from perturbqa.data.sources import title_of
-from perturbqa.display.figures import plot_intervals
 from perturbqa.display.html import Html, join, paragraph, table
 from perturbqa.results.paper import MODELS, PAPER_CEILING, paper_table, printed_table
 from perturbqa.study.jobs import Test, grid_runs
@@ -29,7 +28,7 @@ def heat_maps(grids: list[Grid], metric: str) -> None:
     for grid in grids:
         heat_map(grid.means(metric), f"This run: {grid.model}", grid.means("ceiling") if metric == "entropy" else 100)
     number, top = (3, PAPER_CEILING) if metric == "entropy" else (4, 100)
-    for model, name in MODELS.items():
+    for model, name in MODELS.items() if metric in ("entropy", "f1") else ():  # the paper reports nothing else
         heat_map(paper_table(number, model), f"The paper's Table {number}: {name}", top)
 
 
@@ -54,9 +53,7 @@ def show_headline_differences(study: Study, tests: Sequence[Test], what: str) ->
 
 def show_intervals(grid: Grid, intervals: pd.DataFrame, what: str, spec: str) -> None:
     display(grid.interval_table(intervals, what, spec))
-    cells = [(name, test, *interval) for test in intervals for name, interval in intervals[test].items()]
-    found = pd.DataFrame(cells, columns=["condition", "test", "value", "low", "high"])
-    plot_intervals(found, "condition", "test", what)
+    interval_plot(intervals, f"This run: {grid.model}", what)
 
 
 def unchanged_note(grid: Grid) -> Html:

@@ -20,9 +20,7 @@ def about(study: Study, *experiments: str) -> Html:
 
 def describe(study: Study, jobs: Sequence[Job]) -> Html:
     study.complete(jobs)
-    trainings = [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
-    one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
-    tested = [_data_of(study, run, test) for run, test in one_of_each.values()]
+    trainings, tested = _trainings(study, jobs), _tested(study, jobs)
     facts = [f"Preset {_preset(study)}."]
     if jobs:
         facts.append(f"Model: {', '.join(dict.fromkeys(job.run.model for job in jobs))}.")
@@ -30,13 +28,21 @@ def describe(study: Study, jobs: Sequence[Job]) -> Html:
         facts.append(f"Training: {_training(study, trainings)}.")
     if tested:
         facts.append(f"Questions: {_questions(tested)}.")
-    used = [*(record.data for record in trainings), *tested]
-    return box([*_warnings(study), paragraph(" ".join([*facts, unofficial_note(used)]).strip(), "This run.")])
+    return box([*_warnings(study), paragraph(" ".join([*facts, data_note(study, jobs)]).strip(), "This run.")])
 
 
 def warnings(study: Study) -> Html:
     """What a reader must know before any number of this study: nothing, if it is the published one."""
     return box(_warnings(study))
+
+
+def is_evidence(study: Study) -> bool:
+    config = study.config
+    return not {config.train_data, config.dev_data, *config.ood_data, *config.adversarial_data} & set(SAMPLES)
+
+
+def data_note(study: Study, jobs: Sequence[Job]) -> str:
+    return unofficial_note([*(record.data for record in _trainings(study, jobs)), *_tested(study, jobs)])
 
 
 def unofficial_note(used: Sequence[DataUsed]) -> str:
@@ -51,8 +57,8 @@ def training_preset(study: Study) -> tuple[str, dict[str, Any]]:
 
 
 def _warnings(study: Study) -> list[Html]:
-    config, parts = study.config, []
-    if {config.train_data, config.dev_data, *config.ood_data, *config.adversarial_data} & set(SAMPLES):
+    parts = []
+    if not is_evidence(study):
         sample = "They come from a small, model-written sample, and only show that the machinery works."
         parts.append(paragraph(sample, "These numbers are not evidence."))
     if not study.manifest:
@@ -78,6 +84,15 @@ def _training(study: Study, records: Sequence[TrainingRecord]) -> str:
         f"{steps:,} steps of {config.batch_size} examples from {title_of(first.data.name)}{layers}, "
         f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}, {' and '.join(precisions)}"
     )
+
+
+def _trainings(study: Study, jobs: Sequence[Job]) -> list[TrainingRecord]:
+    return [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
+
+
+def _tested(study: Study, jobs: Sequence[Job]) -> list[DataUsed]:
+    one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
+    return [_data_of(study, run, test) for run, test in one_of_each.values()]
 
 
 def _data_of(study: Study, run: Run, test: Test) -> DataUsed:

@@ -12,7 +12,7 @@ from perturbqa.perturbations.view import CLEAN
 
 MODELS = {"bert-base": "BERT-base", "roberta-base": "RoBERTa-base"}
 PAPER_CEILING = 2 * math.log(384)
-_READERS = {"bert-base": "paper's BERT", "roberta-base": "paper's RoBERTa", "human": "paper's people"}
+READERS = {"bert-base": "paper's BERT", "roberta-base": "paper's RoBERTa", "human": "paper's people"}
 _TABLES = {"cross_perturbation": (3, 4), "other_domains": (5,), "adversarial": (6,), "headline": (4, 5, 6)}
 
 
@@ -29,7 +29,7 @@ def paper_rows(experiment: str, people: bool = False) -> pd.DataFrame:
         cells = cells[cells["trained_on"].isin(["none", "all"]) & cells["tested_on"].isin([CLEAN, *SOURCES])]
     is_set = cells["tested_on"].isin(SOURCES)
     labels = {
-        "model": cells["model"].map(_READERS),
+        "model": cells["model"].map(READERS),
         "condition": cells["trained_on"],
         "test": cells["tested_on"].map(title_of),
         "data": cells["tested_on"].where(is_set, "squad_dev"),

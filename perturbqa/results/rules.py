@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +13,7 @@ from perturbqa.perturbations.registry import PAPER
 from perturbqa.results.estimation import changes, estimates, summary
 from perturbqa.results.learning import learnt, learnt_draws
 from perturbqa.results.paper import paper_rows, paper_table
-from perturbqa.study.frame import frame, model_names
+from perturbqa.study.frame import model_names
 from perturbqa.study.jobs import UNTRAINED
 from perturbqa.study.study import Study
 
@@ -37,15 +37,19 @@ class Evidence:
     def __init__(self, model: str, rows_of: Callable[[str], pd.DataFrame], has_intervals: bool = True) -> None:
         self.model, self._rows_of, self._has_intervals = model, rows_of, has_intervals
 
+    def rows(self, experiment: str) -> pd.DataFrame:
+        rows = self._rows_of(experiment)
+        return rows[(rows["model"] == self.model) & (rows["condition"] != UNTRAINED)]
+
     def ood(self) -> pd.DataFrame:
-        return self._judged(self._gain(self._rows("other_domains")), operator.lt, 1)
+        return self._judged(self._gain(self.rows("other_domains")), operator.lt, 1)
 
     def adversarial(self) -> pd.DataFrame:
-        return self._judged(self._gain(self._rows("adversarial")), operator.lt, 1)
+        return self._judged(self._gain(self.rows("adversarial")), operator.lt, 1)
 
     def degraded(self) -> pd.DataFrame:
         """One comparison that holds is enough, and the claim fails only if all do. The largest loss stands for them."""
-        rows = pd.concat([self._rows("other_domains"), self._rows("adversarial")])
+        rows = pd.concat([self.rows("other_domains"), self.rows("adversarial")])
         pairs = len(rows.query("condition != 'none'").drop_duplicates(["condition", "test"]))
         found = changes(rows, "f1", draws=_CORRECTED_DRAWS, comparisons=pairs)
         found["case"] = [f"{row.condition} on {row.test}" for row in found.itertuples()]
@@ -54,7 +58,8 @@ class Evidence:
 
     def humans(self) -> pd.DataFrame:
         rows = self._dev.query("condition == 'none' and data == 'squad_dev' and view != 'clean'")
-        rows = rows.assign(lead=rows["f1"] - rows["view"].map(paper_table(4, "human").loc["none"]), case=rows["view"])
+        people = paper_table(4, "human").loc["none"]
+        rows = rows.assign(lead=rows["f1"] - people[rows["view"]].to_numpy(), case=rows["view"])
         return self._judged(estimates(rows, "lead", ["case"]), operator.gt, 0)
 
     def seen(self) -> pd.DataFrame:
@@ -82,16 +87,12 @@ class Evidence:
     @cached_property
     def _dev(self) -> pd.DataFrame:
         """The paper's conditions and views alone: its claims say nothing of a user's."""
-        rows = self._rows("cross_perturbation")
+        rows = self.rows("cross_perturbation")
         return rows[rows["condition"].isin(["none", "all", *PAPER]) & rows["view"].isin(["clean", *PAPER])]
 
     @cached_property
     def _learnt(self) -> pd.DataFrame:
         return learnt(self._dev).rename(columns={"view": "case"})
-
-    def _rows(self, experiment: str) -> pd.DataFrame:
-        rows = self._rows_of(experiment)
-        return rows[(rows["model"] == self.model) & (rows["condition"] != UNTRAINED)]
 
     @staticmethod
     def _gain(rows: pd.DataFrame) -> pd.DataFrame:
@@ -108,13 +109,7 @@ CLAIMS = ("ood", "adversarial", "degraded", "humans", "seen", "unseen", "all", "
 
 def claims(study: Study, names: Sequence[str] = CLAIMS) -> pd.DataFrame:
     """For each model and claim, and each `case` of a claim that has several: its number, interval and verdict."""
-    frames: dict[str, pd.DataFrame] = {}
-
-    def rows_of(experiment: str) -> pd.DataFrame:
-        if experiment not in frames:
-            frames[experiment] = frame(study, experiment, text=False, extra=True)
-        return frames[experiment]
-
+    rows_of = cache(lambda experiment: study.frame(experiment, extra=True))
     short = model_names(study.config)
     return _verdicts([Evidence(short[model], rows_of) for model in study.config.models], names)
 

@@ -1,23 +1,21 @@
-import math
-
 import numpy as np
 import pandas as pd
 import pytest
-from support import example, qa, squad, write
+from support import qa, squad, write
 
-from perturbqa import Study, load_config, score
-from perturbqa.analysis.causal_effect import effect_table, effects_in_words, limit_table, lost_spans_table
-from perturbqa.analysis.examples import show_views
-from perturbqa.analysis.grid import Grid, grids
-from perturbqa.analysis.origin import describe
+from perturbqa import Study, score
+from perturbqa.analysis.causal_effect import effect_table, limit_table, lost_spans_table
+from perturbqa.analysis.claims import CLAIMS
+from perturbqa.analysis.evidence import NotTested, PaperEvidence, evidence_of
+from perturbqa.analysis.grid import Grid, grids, headline_grids
+from perturbqa.analysis.html import with_interval
+from perturbqa.analysis.paper import paper_table
+from perturbqa.analysis.selective import show_detection
 from perturbqa.analysis.spacing import changes_from_untouched, spacing_grids
 from perturbqa.analysis.tables import entropy_table, papers_tables
-from perturbqa.analysis.words import doubted_in_words, signs_in_words
 from perturbqa.data.sources import SOURCES
-from perturbqa.display.html import listing
-from perturbqa.intervals import Interval
-from perturbqa.results.paper import paper_table
-from perturbqa.study.jobs import adversarial_tests, dev_tests, grid_jobs, ood_tests, spacing_jobs
+from perturbqa.intervals import interval_of
+from perturbqa.study.jobs import adversarial_tests, dev_tests, ood_tests, spacing_jobs
 
 
 def grid_of(metric, values, **constants):
@@ -51,42 +49,41 @@ def test_the_limit_of_d_is_over_the_same_predictions_as_d():
     assert "<td>0.80</td>" in markup and "<td>–</td>" in markup
 
 
-@pytest.mark.parametrize(
-    ("effects", "words"),
-    [([0.7, 0.7], "t: d rises (+0.20"), ([0.1, 0.1], "t: d falls (-0.40"), ([np.nan] * 2, "t: no span survives")],
-)
-def test_the_sentence_on_d_follows_the_run(effects, words):
-    assert words in effects_in_words(grid_of("effect", {"none": [[0.5, 0.5]], "t": [effects]})).markup
-
-
-def test_only_intervals_that_miss_zero_get_a_direction():
-    up, down, unclear = Interval(2, 1, 3), Interval(-2, -3, -1), Interval(2, 0, 4)
-    markup = signs_in_words(pd.DataFrame({"a": [up, unclear], "b": [down, unclear]}, ["x", "y"]), "F1").markup
-    assert "<li>Under x, F1 rises on a, and falls on b.</li><li>Every other interval includes 0.</li></ul>" in markup
-    assert "<ul><li>Every interval includes 0.</li></ul>" in signs_in_words(pd.DataFrame({"a": [unclear]}), "F1").markup
-    assert "includes 0" not in signs_in_words(pd.DataFrame({"a": [up]}), "F1").markup
-
-
-def test_a_set_is_doubted_only_past_halfway_to_the_ceiling():
-    values = {"none": [[2, 2]], "over": [[7.1, 7.1]], "under": [[6.9, 6.9]], "unclear": [[4, 12]]}
-    assert "<ul><li>t, under over.</li></ul>" in doubted_in_words(grid_of("entropy", values, ceiling=12)).markup
-    del values["over"]
-    assert "no set" in doubted_in_words(grid_of("entropy", values, ceiling=12)).markup
-
-
-def test_unequal_sizes_name_their_columns():
+def test_a_table_gives_its_sizes_and_its_ceiling():
     parts = (grid_of("f1", {"none": [[0] * n]}, test=test).rows for test, n in (("a", 3), ("b", 2), ("c", 3)))
-    assert "n = 3 (a; c) and 2 (b)." in Grid("m", pd.concat(parts), "").summary("f1", "F1").markup
+    assert "n = 3, 2, 3." in Grid("m", pd.concat(parts), "").summary("f1", "F1").markup
+    assert "Ceiling: 8.00." in entropy_table(grid_of("entropy", {"none": [[1.0]]}, ceiling=8.0)).markup
 
 
-def test_names_are_listed_as_in_a_sentence():
-    assert [listing(list(names)) for names in ("", "a", "ab", "abc")] == ["", "a", "a and b", "a, b and c"]
+def test_comparisons_use_only_the_questions_and_seeds_of_both_sides():
+    grid = grid_of("f1", {"none": [[10, 20, 90], [70, 70, 70]], "one": [[11, 21]]}).only("none", "one")
+    assert grid.differences("f1").loc["one", "t"] == (1, 1, 1)
+    assert "n = 2. Only the first seed for one." in grid.summary("f1", "F1").markup
 
 
-@pytest.mark.parametrize(("first_position", "ceiling"), [(0.0, 2 * math.log(384)), (0.6, 8.0)])
-def test_entropy_says_when_it_does_not_compare_with_the_paper(first_position, ceiling):
-    markup = entropy_table(grid_of("entropy", {"none": [[1.0]]}, first_position=first_position, ceiling=ceiling)).markup
-    assert ("abstains" in markup, "do not compare" in markup) == (first_position > 0, ceiling == 8)
+def test_grids_and_claims_give_the_numbers_of_the_release():
+    study = Study("published")
+    (small,), (large,) = (function(study, ood_tests(study.config)) for function in (grids, headline_grids))
+    changes = [grid.differences("f1").loc["all", "SearchQA"].value for grid in (small, large)]
+    assert changes == pytest.approx([-6.7, -10.5], abs=0.05)
+    evidence = evidence_of(study, study.config.models[0])
+    assert interval_of(evidence.gain("all", "ood", "SearchQA")).value == pytest.approx(changes[1])
+    assert evidence.mean("f1", "none", "clean", ["all"])[0] == pytest.approx(89.7, abs=0.05)
+    (finding,) = CLAIMS["ood"].findings(evidence)
+    assert with_interval(finding.interval, "+.1f").startswith("-2.4 [") and finding.verdict == "holds"
+    seen = {finding.label: finding.verdict for finding in CLAIMS["seen"].findings(PaperEvidence("bert-base"))}
+    assert (seen["del_func"], seen["shuf_sent"]) == ("holds", "does not hold")
+    with pytest.raises(NotTested):
+        CLAIMS["ood"].findings(evidence_of(Study("published", conditions="none"), study.config.models[0]))
+
+
+def test_detection_pairs_a_condition_of_one_seed_with_that_seed_of_none(monkeypatch):
+    study, shown = Study("published", conditions="none,all"), []
+    monkeypatch.setattr("perturbqa.analysis.selective.display", shown.append)
+    (grid,) = grids(study, dev_tests(study.config)[:2])
+    show_detection(Grid("m", grid.rows.query("condition == 'none' or seed == 0")))
+    show_detection(Grid("m", grid.rows.query("seed == 0")))
+    assert shown[0] != shown[2] and shown[1] == shown[3]
 
 
 def test_the_papers_numbers_are_labelled_as_the_papers():
@@ -94,12 +91,6 @@ def test_the_papers_numbers_are_labelled_as_the_papers():
     assert list(paper_table(3, "bert-base")) == ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
     assert "The paper&#x27;s Table 5, RoBERTa-base" in papers_tables(5).markup
     assert "17.5\u00a0±\u00a03.90" in papers_tables(5).markup
-
-
-def test_a_users_passage_stays_text():
-    markup = show_views(load_config(), example("<script>x</script> & <i>y</i>.", "<i>y", "<u>Who?")).markup
-    assert "<mark>&lt;i&gt;y</mark>" in markup
-    assert not any(tag in markup for tag in ("<script", "<i>", "<u>"))
 
 
 def test_adversarial_tables_equal_the_score_command(tmp_path, tiny_settings):
@@ -118,9 +109,7 @@ def test_a_table_on_an_unofficial_file_says_so(tmp_path, tiny_settings):
     write(tmp_path / SOURCES["nq"].file_name, squad(qa()))
     study = Study(out=tmp_path / "out", data_dir=tmp_path, **tiny_settings, conditions="none", ood_data="nq")
     tables = [grids(study, tests(study.config))[0].summary("f1", "F1").markup for tests in (ood_tests, dev_tests)]
-    assert ["Not the official file, by checksum: NQ" in markup for markup in tables] == [True, False]
-    box = describe(study, grid_jobs(study.config, ood_tests(study.config))).markup
-    assert all(fact in box for fact in ("demo", "tiny-roberta", "2 steps of 4", "1 of 1 from NQ", "not evidence"))
+    assert ["Not the official file" in markup for markup in tables] == [True, False]
 
 
 def test_wordpiece_cannot_react_to_spaces_and_so_trains_alike_under_both(tmp_path, tiny_settings, tiny_model):

@@ -16,6 +16,8 @@ import yaml
 from browser import browser, page  # noqa: F401
 from support import ROOT, as_options, finish, start
 
+pytestmark = pytest.mark.slow
+
 PLUGIN = """
 import perturbqa
 
@@ -56,21 +58,37 @@ def text_of(html, name):
 @pytest.mark.parametrize("name", RESULT_PAGES)
 def test_a_results_page_says_what_made_it_and_shows_figures_but_no_progress(html, name):
     text = text_of(html, f"notebooks/{name}")
-    assert all(part in text for part in ("not evidence", "Preset:</strong> demo", "tiny-roberta", "This run", ".svg"))
+    assert all(part in text for part in ("not evidence", "Preset demo", "tiny-roberta", "This run", ".svg"))
     assert not re.search(r"it/s|step/s|question/s|stderr|my out|Figure size", text)
 
 
 def test_a_users_perturbation_reaches_the_tables(html):
-    for name in ("cross_perturbation", "causal_effect", "selective_prediction"):
-        assert "<th>backwards</th>" in text_of(html, f"notebooks/{name}")
-    for name in ("other_domains", "adversarial"):
-        assert "<td>backwards</td>" in text_of(html, f"notebooks/{name}")
+    for name in ("cross_perturbation", "causal_effect", "selective_prediction", "other_domains", "adversarial"):
+        assert ">backwards</th>" in text_of(html, f"notebooks/{name}")
 
 
-def test_no_page_states_a_finding_of_the_published_study(html):
-    for name in (*RESULT_PAGES, "audit", "provenance"):
-        assert not re.search("tinyroberta|roberta-base-squad2|pilot", text_of(html, f"notebooks/{name}")), name
-    assert "learnt 0 of the 4" in text_of(html, "notebooks/index")
+def test_no_output_is_the_published_studys_and_each_page_says_whose_its_prose_is(html):
+    for name in RESULT_PAGES:
+        assert "The written findings are the published study" in text_of(html, f"notebooks/{name}")
+    for path in (html.parent / "sources" / "notebooks").glob("*.ipynb"):
+        outputs = json.dumps([cell.get("outputs") for cell in nbformat.read(path, 4).cells])
+        assert path.stem == "tutorial" or not re.search("tinyroberta|roberta-base-squad2", outputs), path.name
+
+
+def test_the_first_pages_tabs_and_links_work(html, page):  # noqa: F811
+    page.goto((html / "notebooks" / "index.html").as_uri())
+    assert "(none)" not in page.inner_text(".tabs")
+    page.get_by_text("Question deleted").click()
+    assert "Question: (none)" in page.inner_text(".tabs")
+    links = page.locator(".claims a:visible").evaluate_all("all => all.map(e => e.getAttribute('href'))")
+    assert len(links) == 9 and all((html / "notebooks" / link).is_file() for link in links)
+
+
+@pytest.mark.parametrize("name", RESULT_PAGES)
+def test_a_results_page_is_short_enough_to_read(html, page, name):  # noqa: F811
+    page.set_viewport_size({"width": 1440, "height": 900})
+    page.goto((html / "notebooks" / f"{name}.html").as_uri())
+    assert page.evaluate("document.documentElement.scrollHeight") < 4500
 
 
 def test_the_command_on_the_provenance_page_repeats_a_deleted_run(html, tmp_path):
@@ -96,7 +114,7 @@ def test_each_button_opens_a_copy_that_knows_where_to_install_from(html):
     for source in (ROOT / "notebooks").glob("*.ipynb"):
         (path,) = set(re.findall(re.escape(prefix) + '([^"]+)', text_of(html, f"notebooks/{source.stem}")))
         assert path.endswith(source.name)
-        assert "git+https://github.com/some-owner/some-fork" in nbformat.read(html / path, 4).cells[0].source
+        assert "git+https://github.com/some-owner/some-fork" in (html / path).read_text("utf-8")
 
 
 def test_equations_and_their_code_render_with_no_network(html, page):  # noqa: F811

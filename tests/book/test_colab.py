@@ -1,22 +1,27 @@
 """A lone notebook in an empty folder and a new environment that, like Colab's, has torch but not perturbqa."""
 
 import os
+import re
 import shutil
 import subprocess
 import sysconfig
 import venv
 from pathlib import Path
 
+import nbformat
 import pytest
 from support import ROOT
 
-from perturbqa.rendering.colab import repository_url, write_colab_notebooks
+from perturbqa.rendering.colab import pages_url, repository_url, write_colab_notebooks
 
 DRIVE_STAND_IN = """
 import os, pathlib
 
 def mount(mountpoint):
     pathlib.Path(mountpoint).symlink_to(os.environ["STAND_IN_DRIVE"])
+
+def flush_and_unmount():
+    pathlib.Path(os.environ["STAND_IN_DRIVE"], "flushed").touch()
 """
 
 
@@ -43,6 +48,26 @@ def test_the_address_comes_from_the_remote_or_not_at_all(tmp_path, monkeypatch, 
     assert repository_url(tmp_path) == expected
 
 
+def test_the_books_address_follows_from_the_repositorys():
+    assert pages_url("https://github.com/Owner/repo") == "https://owner.github.io/repo/"
+    assert pages_url("https://github.com/Owner/owner.github.io") == "https://owner.github.io/"
+
+
+def test_the_copies_link_to_pages_that_exist_and_have_a_form_field_for_each_parameter(tmp_path):
+    book, linked = "https://owner.github.io/repo/", []
+    write_colab_notebooks(tmp_path, "git+somewhere", book)
+    for path in tmp_path.iterdir():
+        for cell in nbformat.read(path, 4).cells:
+            if cell.cell_type == "markdown":
+                linked += re.findall(r"\]\(([^)#]+)", cell.source)
+            elif "parameters" in cell.metadata.get("tags", []):
+                assert cell.source.count("# @param") == len(re.findall(r"(?m)^\w+ = ", cell.source)) > 0
+        assert "git+somewhere" in path.read_text("utf-8"), path.name
+    assert all(link.startswith("https://") for link in linked)
+    pages = {link.removeprefix(book).removesuffix(".html") for link in linked if link.startswith(book)}
+    assert len(pages) > 10 and [page for page in pages if not list(ROOT.glob(f"{page}.*"))] == []
+
+
 def new_colab_environment(folder):
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
@@ -55,6 +80,7 @@ def new_colab_environment(folder):
     return packages
 
 
+@pytest.mark.slow
 def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_records(tmp_path, tiny_settings):
     repository, drive = tmp_path / "repository", tmp_path / "drive"
     for name in ("perturbqa", "book", "notebooks"):
@@ -85,7 +111,8 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
     assert "Training tiny-roberta, del_que" in run("run_study", **parameters)
     assert (packages / "perturbqa" / "_sources" / "_toc.yml").is_file() and (packages / "torch").is_symlink()
     assert (drive / "MyDrive" / "study" / "demo" / "records" / "manifest.json").is_file()
+    assert (drive / "flushed").is_file()
 
     second = run("cross_perturbation", **parameters)
-    assert "This run, tiny-roberta: F1" in second and "Running on" not in second
+    assert "Mean F1 on the dev set" in second and "Running on" not in second
     assert "stored records of cpu" in run("other_domains", preset="published")

@@ -1,6 +1,10 @@
 import ast
 import json
 import re
+import sys
+import zipfile
+from importlib.machinery import ModuleSpec
+from types import SimpleNamespace
 
 import nbformat
 import pytest
@@ -8,47 +12,69 @@ from support import ROOT, finish, start
 
 from perturbqa import PerturbQAError
 from perturbqa.config import Config
-from perturbqa.notebook import open_study
+from perturbqa.notebook import flush_drive, open_study, read_study, study_options
 
 NOTEBOOKS = {path.stem: nbformat.read(path, 4) for path in sorted((ROOT / "notebooks").glob("*.ipynb"))}
+NOTEBOOKS.pop("tutorial", None)  # it has no study, and keeps its outputs
 every_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS.values(), ids=NOTEBOOKS)
+
+
+def code_of(notebook):
+    return [cell for cell in notebook.cells if cell.cell_type == "code"]
 
 
 def defaults(notebook):
     """Fails unless the cell is plain assignments, which is all that papermill and Colab's forms understand."""
-    return {node.targets[0].id: ast.literal_eval(node.value) for node in ast.parse(notebook.cells[0].source).body}
+    assignments = ast.parse(code_of(notebook)[0].source).body
+    return {node.targets[0].id: ast.literal_eval(node.value) for node in assignments}
+
+
+def own_parameters(notebook):
+    declared = re.findall(r"own ?= ?\[(.*?)\]", "".join(cell.source for cell in notebook.cells))
+    return re.findall(r'"(\w+)"', "".join(declared))
+
+
+def namespace_of(notebook, **parameters):
+    """As papermill does: a second cell after the notebook's own."""
+    injected = "# Parameters\n" + "\n".join(f"{name} = {value!r}" for name, value in parameters.items())
+    return defaults(notebook) | parameters | {"In": ["", code_of(notebook)[0].source, injected]}
 
 
 def open_with(**parameters):
-    """As papermill does: a second cell after the notebook's own."""
-    notebook = NOTEBOOKS["adversarial"]
-    injected = "# Parameters\n" + "\n".join(f"{name} = {value!r}" for name, value in parameters.items())
-    return open_study(defaults(notebook) | parameters | {"In": ["", notebook.cells[0].source, injected]})
+    return open_study(namespace_of(NOTEBOOKS["adversarial"], **parameters), own=["metric"])
 
 
 @every_notebook
 def test_a_notebook_is_clean_parameterized_and_reads_published_records_by_default(notebook):
-    assert "parameters" in notebook.cells[0].metadata.tags
+    assert "parameters" in code_of(notebook)[0].metadata.tags
     assert notebook.metadata.kernelspec.name == "python3"
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
-    assert defaults(notebook)["preset"] == "published"
-    assert notebook.cells[0].source.count("# @param") == len(defaults(notebook))
+    assert defaults(notebook)["preset"] == "published" and len(defaults(notebook)) <= 8
 
 
 @every_notebook
-def test_all_notebooks_share_their_overrides_and_install_cell(notebook):
-    reference = NOTEBOOKS["adversarial"]
-    assert defaults(reference).items() <= defaults(notebook).items()
-    assert notebook.cells[2].source == reference.cells[2].source
-    assert not re.search(r'"(-U|--upgrade)"', notebook.cells[2].source)
+def test_all_notebooks_share_their_install_cell(notebook):
+    assert code_of(notebook)[1].source == code_of(NOTEBOOKS["adversarial"])[1].source
+    assert "%pip install" in code_of(notebook)[1].source and not re.search("-U|--upgrade", code_of(notebook)[1].source)
 
 
 @every_notebook
 def test_a_notebooks_own_parameters_are_declared_and_shadow_no_setting(notebook):
-    own = defaults(notebook).keys() - defaults(NOTEBOOKS["adversarial"]).keys()
-    declared = re.search(r"own ?= ?(\[.*?\])", "".join(cell.source for cell in notebook.cells), re.DOTALL)
-    assert own == set(ast.literal_eval(declared[1]) if declared else [])
-    assert not own & Config.model_fields.keys()
+    shared = {"preset", "settings", "drive_folder"}
+    assert defaults(notebook).keys() - shared - Config.model_fields.keys() == set(own_parameters(notebook))
+    assert not any("perturbqa.analysis" in cell.source for cell in notebook.cells)
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_every_parameter_of_the_release_is_still_accepted_and_has_its_effect(name):
+    with zipfile.ZipFile(ROOT / "tests" / "released" / "stored.zip") as archive:
+        released = defaults(nbformat.reads(archive.read(f"notebooks/{name}.ipynb").decode(), 4))
+    notebook = NOTEBOOKS[name]
+    settings = {key: f"given {key}" for key in released if key in Config.model_fields}
+    paths = {"out": "o", "data_dir": "d", "config": "c"}
+    options = study_options(namespace_of(notebook, **released | settings | paths), own_parameters(notebook))
+    assert len(settings) == 19 and {key: str(value) for key, value in options.items()} == settings | paths
+    assert all(defaults(notebook)[key] == released[key] for key in released.keys() & set(own_parameters(notebook)))
 
 
 def test_text_from_dash_p_is_never_iterated():
@@ -63,6 +89,39 @@ def test_drive_outside_colab_is_an_error():
         open_with(preset="demo", drive_folder="mine")
 
 
+@pytest.fixture
+def colab(tmp_path, monkeypatch):
+    """A stand-in for Colab with no GPU. The value lists what its Drive was asked to do."""
+    calls = []
+    drive = SimpleNamespace(mount=lambda _: calls.append("mount"), flush_and_unmount=lambda: calls.append("flush"))
+    for name in ("google", "google.colab"):
+        monkeypatch.setitem(sys.modules, name, SimpleNamespace(__spec__=ModuleSpec(name, None)))
+    monkeypatch.setitem(sys.modules, "google.colab.drive", drive)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setenv("PERTURBQA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    return calls
+
+
+def test_on_colab_with_no_gpu_a_chapter_names_a_missing_run_and_trains_nothing(colab, tmp_path, tiny_settings):
+    namespace = namespace_of(NOTEBOOKS["provenance"], preset="demo", drive_folder="mine", **tiny_settings)
+    with pytest.raises(PerturbQAError, match="lacks the records of tiny-roberta, none, seed 0.*run_study"):
+        read_study(namespace).frame("other_domains")
+    assert not list(tmp_path.rglob("checkpoints"))
+    assert not read_study(namespace | {"drive_folder": ""}).read_only  # the demo is meant for a CPU
+    (tmp_path / "nvidia-smi").touch(0o755)
+    assert not read_study(namespace).read_only
+
+
+def test_run_study_asks_for_a_gpu_and_ends_by_flushing_drive(colab):
+    notebook = NOTEBOOKS["run_study"]
+    assert notebook.metadata.accelerator == "GPU" and code_of(notebook)[-1].source == "flush_drive(globals())"
+    flush_drive(namespace_of(notebook))
+    assert colab == []
+    flush_drive(namespace_of(notebook, drive_folder="mine"))
+    assert colab == ["flush"]
+
+
 def run_papermill(name, folder, **parameters):
     options = [part for key, value in parameters.items() for part in ("-p", key, value)]
     return start(
@@ -74,6 +133,12 @@ def test_a_misspelt_parameter_stops_papermill_before_any_work(tmp_path):
     process = run_papermill("training", tmp_path, preset="demo", lamdas=5)
     assert "Unknown parameter 'lamdas'; did you mean 'lambdas'?" in process.communicate()[1]
     assert process.returncode != 0 and not (tmp_path / "out").exists()
+
+
+def test_a_chapter_that_the_study_has_nothing_for_ends_early_with_no_error(tmp_path):
+    finish(run_papermill("adversarial", tmp_path, adversarial_data="[]"))
+    outputs = json.dumps([cell.get("outputs") for cell in nbformat.read(tmp_path / "result.ipynb", 4).cells])
+    assert "This study has no adversarial_data." in outputs and "<table" not in outputs
 
 
 def test_a_lone_notebook_trains_what_it_needs_and_keeps_no_progress_bar(tmp_path, tiny_settings):

@@ -6,20 +6,15 @@ import shutil
 import socket
 
 import pytest
-from perturbqa.analysis.claims import CLAIMS
-from perturbqa.analysis.readme import FIGURE, with_findings
 from support import ROOT, cli
 
 from perturbqa import PerturbQAError, Study, load_config
-from perturbqa.analysis.headline import findings_in_words
 from perturbqa.analysis.kept_answer import reference_grids, reference_table
-from perturbqa.analysis.one_run import before_and_after
-from perturbqa.analysis.verdicts import caveat
 from perturbqa.auditing.audit import reference_audit
 from perturbqa.auditing.report import report
 from perturbqa.config import DEFAULT_LAMBDAS, published_folder
 from perturbqa.display.html import with_interval
-from perturbqa.study.jobs import adversarial_tests, all_jobs, dev_tests, grid_jobs
+from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
 
 
@@ -49,42 +44,6 @@ def test_the_guides_second_model_needs_only_its_own_runs():
     published = all_jobs(Study("published").config)
     added = [job for job in all_jobs(load_config("cpu", models=models)) if job not in published]
     assert [job.run.model for job in added] == [models[1]] * 16
-
-
-@pytest.mark.parametrize(
-    ("models", "words"),
-    [
-        ("a/tinyroberta", "half of the claim: no BERT was trained"),
-        ("a/distilbert,b/albert", "half of the claim: no RoBERTa was trained"),
-        ("a/tinyroberta,a/distilbert", ""),
-    ],
-)
-def test_the_claim_about_two_encoders_says_which_is_missing(models, words):
-    study = Study("published", models=models)
-    assert caveat(study, study.config.models[0], CLAIMS["encoder"], []) == words
-
-
-def test_the_readme_has_the_findings_of_these_records():
-    readme = (ROOT / "README.md").read_text("utf-8")
-    assert "On other domains, F1" in readme and "Answers free: F1" in readme and "Spaces alone" in readme
-    assert (ROOT / FIGURE).is_file()
-    assert with_findings(readme, Study("published")) == readme, "run `make readme`"
-
-
-def test_each_seeds_gain_is_that_of_its_rows():
-    study = Study("published", conditions="none,all")
-    rows = study.results(grid_jobs(study.config, adversarial_tests(study.config))).query("counted")
-    f1 = 100 * rows.groupby(["condition", "seed", "data"])["f1"].mean().groupby(["condition", "seed"]).mean()
-    sentence = next(line for line in findings_in_words(study) if line.startswith("On adversarial sets"))
-    told = map(float, re.findall(r"[+-]\d+\.\d", sentence.partition("Seed by seed")[2]))
-    assert list(told) == pytest.approx(list(f1["all"] - f1["none"]), abs=0.05)
-
-
-def test_the_worked_example_opens_on_the_question_that_is_answered_and_keeps_the_other():
-    study = Study("published")
-    shown, folded = before_and_after(study, study.run("all")).markup.split("<details>")
-    shares = [[int(n) for n in re.findall(r"before training[^%]* (\d+)%", part)] for part in (shown, folded)]
-    assert [len(own) for own in shares] == [5, 5] and sum(shares[0]) > sum(shares[1])
 
 
 def test_the_audit_and_the_chapter_give_one_interval_for_one_score():

@@ -1,0 +1,67 @@
+"""Every chapter runs on studies of other shapes, and under the changes that it invites."""
+
+import re
+
+import pytest
+from support import ROOT
+
+NAMES = sorted({path.stem for path in (ROOT / "notebooks").glob("*.ipynb")} - {"tutorial"})
+WITHOUT_RESULTS = {"perturbations", "human_evaluation"}
+SHAPES = {
+    "only none": {"conditions": "none"},
+    "no none": {"conditions": "del_que"},
+    "untrained": {"conditions": "untrained"},
+    "untrained beside others": {"conditions": "untrained,none,del_que", "seeds": "0,1"},
+    "one perturbation": {"perturbations": "del_que", "conditions": "none,all"},
+    "no other data": {"conditions": "none,all", "ood_data": [], "adversarial_data": [], "spacing_data": []},
+}
+
+
+@pytest.fixture(scope="module")
+def tiny(tmp_path_factory, tiny_settings):
+    """The studies share a folder, and so their records."""
+    own = {"preset": "demo", "out": str(tmp_path_factory.mktemp("out")), "eval_size": 4, "train_size": 4}
+    return tiny_settings | own
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_on_the_demo_a_chapter_says_that_it_is_not_evidence(run_notebook, tiny, name):
+    page = run_notebook(name, **tiny | {"reference_models": tiny["models"]})
+    assert ("not evidence" in page["shown"]) == (name not in WITHOUT_RESULTS)
+    assert not re.search(r"Nothing more to show|\bnan\b|tinyroberta|roberta-base-squad2", page["shown"] + page["drawn"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("shape", [*SHAPES, "two models"])
+@pytest.mark.parametrize("name", NAMES)
+def test_a_chapter_shows_what_a_study_has(run_notebook, tiny, tiny_model, name, shape):
+    two = {"models": [tiny["models"], str(tiny_model("bert"))], "conditions": "none,shuf_sent,all"}
+    page = run_notebook(name, **tiny | {"search": []} | SHAPES.get(shape, two))
+    assert page["shown"] and not re.search(r"\bnan\b", page["shown"] + page["drawn"])
+
+
+@pytest.mark.parametrize("name", ["cross_perturbation", "other_domains", "adversarial", "kept_answer", "spacing"])
+def test_exact_match_is_labelled_and_never_stands_beside_the_papers_f1(run_notebook, tiny, name):
+    page = run_notebook(name, **tiny | {"reference_models": tiny["models"]}, metric="em")
+    tables = [table for table in re.findall("<table.*?</table>", page["shown"], re.DOTALL) if "EM" in table]
+    assert tables and not any("paper&#39;s" in table or "paper's" in table for table in tables)
+    assert "F1" not in page["drawn"]
+
+
+def test_a_table_leaves_as_latex_and_csv_and_a_figure_as_a_pdf_with_real_fonts(run_notebook, tiny, tmp_path, capsys):
+    run_notebook("other_domains", edit=lambda source: re.sub(r"(?m)^# (?=scores|axes)", "", source), **tiny)
+    assert r"del\_func" in capsys.readouterr().out.partition(r"\begin{tabular}")[2]
+    assert "paper's RoBERTa,shuf_sent" in (tmp_path / "table5.csv").read_text()
+    pdf = (tmp_path / "table5.pdf").read_bytes()
+    assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+def test_a_typed_example_is_shown_with_no_model(run_notebook):
+    page = run_notebook("perturbations", question="When?", context="Work began in 1794. It ended.", answer=1794)
+    assert page["shown"].count("<mark>1794</mark>") == 5
+
+
+@pytest.mark.parametrize("share", [-0.1, 50, "half"])
+def test_a_mix_needs_a_share(run_notebook, tiny, share):
+    with pytest.raises(ValueError, match="foreign_share"):
+        run_notebook("selective_prediction", **tiny, foreign_share=share)

@@ -1,0 +1,107 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from perturbqa import PerturbQAError, results
+from perturbqa.results.estimation import resample
+
+ENDS = ["value", "low", "high"]
+
+
+def rows_of(cells, column="f1"):
+    """From (condition, test) to seeds by questions. A test's questions are named by its first letter."""
+    rows = [
+        {"condition": condition, "test": test, "data": test, "seed": seed, "unit": f"{test[0]}{unit}", column: value}
+        for (condition, test), seeds in cells.items()
+        for seed, questions in enumerate(seeds)
+        for unit, value in enumerate(questions)
+    ]
+    return pd.DataFrame(rows).assign(model="m")
+
+
+def weighted_f1(rows, counts):
+    return counts @ rows["f1"].to_numpy() / counts.sum(axis=1)
+
+
+def test_comparisons_use_only_the_questions_and_seeds_of_both_sides():
+    rows = rows_of({("none", "t"): [[10, 20, 90], [70, 70, 70]], ("one", "t"): [[11, 21]]})
+    (found,) = results.changes(rows, "f1").to_dict("records")
+    assert [found[name] for name in (*ENDS, "questions", "seeds")] == pytest.approx([1, 1, 1, 2, 1])
+
+
+def test_an_untrained_model_is_compared_with_every_seed():
+    rows = rows_of({("none", "t"): [[0, 100], [100, 100]], ("untrained", "t"): [[0, 0]]})
+    assert results.changes(rows, "f1")["value"].item() == -75
+
+
+def test_every_set_counts_alike_in_a_mean_over_sets():
+    rows = rows_of({("none", "a"): [[0] * 8], ("none", "b"): [[100] * 2]})
+    assert results.estimates(rows, "f1", by=["model"])["value"].item() == 50
+
+
+def test_sets_of_the_same_questions_are_resampled_together():
+    values = [list(np.random.default_rng(0).normal(size=50))]
+
+    def spread(*tests):
+        return resample(rows_of({("all", test): values for test in tests}), "f1", 5000).std()
+
+    assert spread("a1", "a2") == pytest.approx(spread("a1"), rel=0.05)
+    assert spread("a1", "b") == pytest.approx(spread("a1") / np.sqrt(2), rel=0.05)
+
+
+def test_a_statistic_gets_the_interval_that_the_column_gets():
+    values = np.random.default_rng(0).normal(size=(3, 3, 40))
+    rows = rows_of({("none", "t"): values[0], ("all", "t"): values[1] + values[2, :, :1]})
+    by_column, by_function = (results.changes(rows, measure)[ENDS].to_numpy() for measure in ("f1", weighted_f1))
+    assert by_function == pytest.approx(by_column)
+
+
+def test_the_paper_gets_no_interval_and_is_left_out_of_a_measure_that_it_lacks():
+    ours = rows_of({("none", "NQ"): [[0, 100]], ("all", "NQ"): [[100, 100]]}).eval("em = f1")
+    both = pd.concat([ours, results.paper_rows("other_domains")])
+    f1 = results.changes(both, "f1").set_index(["model", "condition", "test"])
+    papers = f1.loc[("paper's RoBERTa", "all", "NQ"), ENDS]
+    assert list(papers) == pytest.approx([-36.5, np.nan, np.nan], nan_ok=True)
+    assert list(results.changes(both, "em")["model"]) == ["m"]
+
+
+def test_a_misspelt_column_and_a_group_that_mixes_runs_are_errors():
+    rows = rows_of({("none", "t"): [[1, 2]], ("all", "t"): [[3, 4]]})
+    with pytest.raises(PerturbQAError, match="no column 'f11'; did you mean 'f1'"):
+        results.estimates(rows, "f11")
+    with pytest.raises(PerturbQAError, match="holds a question twice"):
+        results.estimates(rows, "f1", by=["model"])
+
+
+def test_a_share_weighs_a_row_as_copies_of_it_would():
+    rng = np.random.default_rng(0)
+    rows = rows_of({("none", "t"): [rng.integers(5, size=30)]}, "confidence")
+    rows = rows.assign(em=rng.integers(2, size=30), share=rng.integers(1, 4, size=30))
+    copies = rows.loc[rows.index.repeat(rows["share"])].drop(columns="share")
+    copies = copies.assign(unit=range(len(copies)))
+    for statistic in (results.mean_risk, results.coverage_at(0.5), results.auroc("confidence", "em")):
+        weighed, copied = (results.estimates(own, statistic, draws=0)["value"].item() for own in (rows, copies))
+        assert weighed == pytest.approx(copied)
+
+
+def test_the_gap_within_sets_is_the_slope_of_a_regression_with_an_intercept_for_each():
+    rng = np.random.default_rng(0)
+    rows = rows_of({("all", "a"): [rng.normal(size=40)], ("all", "b"): [rng.normal(9, size=25)]})
+    rows["flag"] = rng.random(65) < np.where(rows["data"] == "a", 0.2, 0.8)
+    design = np.column_stack([rows["flag"], rows["data"] == "a", rows["data"] == "b"]).astype(float)
+    found = results.estimates(rows, results.gap_within_sets("f1", "flag"), by=["model"])["value"].item()
+    assert found == pytest.approx(np.linalg.lstsq(design, rows["f1"], rcond=None)[0][0])
+    assert stats.linregress(design[:, 0], rows["f1"]).slope > found + 3  # which takes the set for the flag
+
+
+def test_the_curve_of_risk_by_hand():
+    rows = rows_of({("none", "t"): [[0.9, 0.8, 0.7, 0.6]]}, "confidence").assign(em=[100, 0, 100, 0])
+    risk = results.risk_coverage(rows).set_index("coverage")["risk"]
+    assert list(risk[[25, 50, 75, 100]]) == pytest.approx([0, 50, 100 / 3, 50])
+
+
+@pytest.mark.parametrize("accuracy", [0, 80, "high"])
+def test_an_accuracy_that_is_no_share_is_an_error(accuracy):
+    with pytest.raises(PerturbQAError, match="such as 0.8"):
+        results.coverage_at(accuracy)

@@ -1,0 +1,99 @@
+import operator
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from perturbqa import PerturbQAError, results
+from perturbqa.results.paper import paper_table
+from perturbqa.results.rules import Evidence, judge
+
+BERT, ROBERTA = "paper's BERT", "paper's RoBERTa"
+
+
+@pytest.fixture(scope="module")
+def papers():
+    return results.paper_claims().set_index(["model", "claim"]).sort_index(kind="stable")
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "verdict"),
+    [
+        (-3, 0.9, "holds"),
+        (-3, 1, "inconclusive"),
+        (0.9, 5, "inconclusive"),
+        (1, 5, "does not hold"),
+        (np.nan, np.nan, "inconclusive"),
+    ],
+)
+def test_a_verdict_needs_the_whole_interval(low, high, verdict):
+    assert judge(low, high, operator.lt, 1) == verdict
+
+
+def test_the_rules_give_the_papers_own_conclusions_on_its_tables(papers):
+    assert set(papers.loc[ROBERTA, "verdict"]) == {"holds"} and papers.loc[ROBERTA].index.nunique() == 9
+    for claim in ("seen", "all"):
+        assert list(papers.loc[(BERT, claim), "verdict"]) == ["holds"] * 3 + ["does not hold"]
+    assert papers.loc[(BERT, "encoder"), "verdict"] == "holds"
+
+
+def test_the_papers_numbers_by_hand(papers):
+    before, after = (3.17 - 1.13) / (11.9 - 1.13), (8.95 - 1.13) / (11.9 - 1.13)
+    shares = results.learnt(results.paper_rows("cross_perturbation")).set_index(["model", "condition", "view"])
+    expected = 100 * (after - before) / (1 - before)
+    assert shares["value"][ROBERTA, "shuf_word", "del_func"] == pytest.approx(expected, abs=0.05)
+    own = papers.loc[ROBERTA]
+    assert own.loc["unseen", "value"] == 9
+    assert own.loc["ood", "value"] == pytest.approx((-16.3 + 0 - 36.5 - 0.7 - 2.1) / 5)
+    assert (own.loc["degraded", "case"], round(own.loc["degraded", "value"], 1)) == ("shuf_sent on NQ", -44.3)
+
+
+def test_the_papers_rows_are_its_tables_and_are_labelled_as_its_own():
+    assert paper_table(5, "roberta-base").loc["shuf_sent", "nq"] == 17.5
+    assert list(paper_table(3, "bert-base")) == ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
+    rows = results.paper_rows("other_domains").set_index(["model", "condition", "test"])
+    assert len(rows) == 2 * 6 * 5 and list(rows.loc[(ROBERTA, "shuf_sent", "NQ"), ["f1", "f1_sd"]]) == [17.5, 3.9]
+    assert "paper's people" in set(results.paper_rows("cross_perturbation", people=True)["model"])
+    assert set(results.paper_rows("cross_perturbation")["model"]) == {BERT, ROBERTA}
+
+
+def test_a_model_that_is_unsure_of_everything_has_learnt_nothing():
+    cells = [("none", "clean", 1), ("none", "v", 1), ("t", "clean", 10), ("t", "v", 10)]
+    rows = pd.DataFrame(cells, columns=["condition", "view", "entropy"])
+    rows = rows.assign(model="m", data="d", seed=0, unit="q", ceiling=10.0)
+    assert results.learnt(rows)["value"].item() == 0
+
+
+@pytest.mark.parametrize(
+    ("worst", "rest", "verdict"), [(-3.6, 0, "holds"), (-2.8, 0, "inconclusive"), (3.6, 4, "does not hold")]
+)
+def test_degradation_is_corrected_for_its_35_comparisons(worst, rest, verdict):
+    """Every change has a standard error of 1, and the corrected bound is 3.19, not 1.96."""
+    noise = pd.DataFrame({"unit": range(36), "noise": [-6, 6] * 18})
+
+    def rows_of(experiment):
+        rows = results.paper_rows(experiment).query("model == @ROBERTA").drop(columns="unit").merge(noise, how="cross")
+        mean = np.where((rows["condition"] == "all") & (rows["test"] == "NQ"), worst, rest)
+        return rows.assign(f1=(rows["condition"] != "none") * (mean + rows["noise"]))
+
+    assert Evidence(ROBERTA, rows_of).degraded()["verdict"].item() == verdict
+
+
+@pytest.mark.parametrize(
+    ("model", "verdict"),
+    [
+        ("roberta-base", "holds"),
+        ("bert-base-uncased", "does not hold"),
+        *((name, "not tested") for name in ("tinyroberta", "distilbert", "deberta-v3-base", "camembert-base")),
+    ],
+)
+def test_only_the_papers_two_encoders_test_its_claim_about_them(model, verdict):
+    rows = results.paper_rows("cross_perturbation").query("model == @ROBERTA").assign(model=model)
+    assert Evidence(model, lambda _: rows, has_intervals=False).encoder()["verdict"].item() == verdict
+
+
+def test_an_unknown_claim_or_table_gets_a_suggestion():
+    with pytest.raises(PerturbQAError, match="did you mean 'unseen'"):
+        results.paper_claims(["unsen"])
+    with pytest.raises(PerturbQAError, match="The paper has no table for 'spacing'"):
+        results.paper_rows("spacing")
