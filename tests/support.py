@@ -16,9 +16,10 @@ from perturbqa.cli import main
 ROOT = Path(__file__).parents[1]
 REAL_DATA = Path(os.environ.get("PERTURBQA_DATA_DIR") or ROOT.parent / "shared" / "data")
 
-needs_real_data = pytest.mark.skipif(
-    not (REAL_DATA / "predictions").is_dir(), reason="needs the real data sets; point PERTURBQA_DATA_DIR at them"
-)
+
+def needs_real_data(test):
+    reason = "needs the real data sets; point PERTURBQA_DATA_DIR at them"
+    return pytest.mark.slow(pytest.mark.skipif(not (REAL_DATA / "predictions").is_dir(), reason=reason)(test))
 
 
 def sample(part):

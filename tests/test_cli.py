@@ -85,6 +85,8 @@ def test_plan_lists_what_is_done_and_times_the_rest_without_training(tmp_path, t
         (["reproduce", "--set", "trainable_layers=9"], "has 2 layers"),
         (["reproduce", "--set", "models=."], "no config.json"),
         (["reproduce", "--out", "broken.json"], "Cannot write to broken.json"),
+        (["train", "--run", "0", "--out", ""], "'--out': it is empty; is a shell variable not set?"),
+        (["fetch", "--preset", "published"], "nothing to fetch"),
         (["train", "--condition", "al"], "did you mean 'all'"),
         (["train"], "Name the run"),
         (["train", "--run", "99"], "runs 0 to 9"),

@@ -62,7 +62,7 @@ def mixed_examples():
 
 
 def gradient(model):
-    return torch.cat([p.grad.flatten() for p in model.parameters() if p.grad is not None])
+    return torch.cat([p.grad.flatten().cpu() for p in model.parameters() if p.grad is not None])
 
 
 def relative_error(ours, reference):

@@ -6,6 +6,7 @@ import pytest
 import torch
 from baseline import Baseline
 from support import sample
+from tiny_models import gradient
 
 from perturbqa import predict, train
 from perturbqa.model.training import Trainer
@@ -15,10 +16,6 @@ pytestmark = pytest.mark.skipif(
 )
 
 LAMBDAS = {"del_func": 1.0, "del_que": 5.0, "shuf_word": 0.5, "shuf_sent": 0.1}
-
-
-def gradient(model):
-    return torch.cat([p.grad.flatten().cpu() for p in model.parameters() if p.grad is not None])
 
 
 def on_the_cpu(reader):
