@@ -1,12 +1,14 @@
 """A record made with a user's function is reused exactly while that function does the same."""
 
 import shutil
+from dataclasses import replace
 
 import pytest
 from support import sample, write_csv
 
 from perturbqa import PerturbQAError, Study, load_config, register, register_penalty
 from perturbqa.study.jobs import Job, Test, all_jobs, dev_tests
+from perturbqa.study.publish import publish_records
 
 BACKWARDS = """import perturbqa
 
@@ -84,8 +86,6 @@ def test_a_function_may_look_ids_up_and_its_table_may_be_replaced(study, trained
 
 
 def test_a_whole_study_runs_with_a_table_that_lacks_the_samples_ids(study, tmp_path):
-    from dataclasses import replace
-
     own = [replace(example, id=f"own-{example.id}") for example in sample("dev")[:12]]
     table = {example.id: backwards(example) for example in own}
     define(lambda example: table[example.id])
@@ -143,20 +143,14 @@ def test_a_plugin_keeps_what_a_module_that_it_imports_registers(tmp_path, monkey
     assert ["mine" in load_config(plugins=tmp_path / "plugin.py").perturbations for _ in range(2)] == [True, True]
 
 
-def test_a_published_study_with_a_plugin_is_read_without_its_data(study, tmp_path, monkeypatch):
-    from perturbqa import config
-    from perturbqa.study import study as module
-    from perturbqa.study.publish import publish_records
-
+def test_a_published_study_with_a_plugin_is_read_without_its_data(study, tmp_path):
     (tmp_path / "mine.py").write_text(BACKWARDS)
     made = study(plugins=tmp_path / "mine.py")
     made.complete_all()
     expected = entropies(made)
     publish_records(made.store.folder, tmp_path / "published", "")
     shutil.rmtree(made.out)
-    for owner in (config, module):
-        monkeypatch.setattr(owner, "published_folder", lambda: tmp_path / "published")
-    published = Study("published")
+    published = Study(tmp_path / "published")
     published.complete_all()
     assert entropies(published) == expected and published.datasets.reading.cache_info().currsize == 0
 
