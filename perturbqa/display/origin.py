@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
+from perturbqa.config import PUBLISHED
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import SAMPLES, title_of
 from perturbqa.display.html import Html, box, paragraph
@@ -61,9 +62,9 @@ def _warnings(study: Study) -> list[Html]:
     if not is_evidence(study):
         sample = "They come from a small, model-written sample, and only show that the machinery works."
         parts.append(paragraph(sample, "These numbers are not evidence."))
-    if not study.manifest:
+    if study.preset != PUBLISHED:
         parts.append(paragraph("Figures and tables are this run's. The written findings are the published study's."))
-    elif study.manifest.label:
+    if study.manifest and study.manifest.label:
         parts.append(paragraph("", study.manifest.label))
     return parts
 
@@ -79,9 +80,9 @@ def _training(study: Study, records: Sequence[TrainingRecord]) -> str:
     seeds = sorted({record.inputs["seed"] for record in records})
     precisions = sorted({record.provenance.precision for record in records})
     layers = f", top {config.trainable_layers} layers only" if config.trainable_layers else ""
-    steps = len(first.curves["loss"])
+    steps = " or ".join(f"{count:,}" for count in sorted({len(record.curves["loss"]) for record in records}))
     return (
-        f"{steps:,} steps of {config.batch_size} examples from {title_of(first.data.name)}{layers}, "
+        f"{steps} steps of {config.batch_size} examples from {title_of(first.data.name)}{layers}, "
         f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}, {' and '.join(precisions)}"
     )
 

@@ -16,6 +16,7 @@ from perturbqa.study.jobs import (
     Test,
     adversarial_tests,
     all_search_jobs,
+    curve_jobs,
     dev_tests,
     grid_jobs,
     ood_tests,
@@ -39,10 +40,24 @@ EXPERIMENTS: dict[str, Callable[[Config], list[Job]]] = {
     "adversarial_variants": lambda config: grid_jobs(config, adversarial_tests(config)),
     "headline": _headline_jobs,  # `none` and `all`, which a study may ask more questions than the others
     "lambda_search": all_search_jobs,
+    "learning_curve": curve_jobs,
     "kept_answer": reference_jobs,
     "spacing": spacing_jobs,
 }
-_LABELS = ["experiment", "model", "condition", "seed", "test", "data", "view", "reading", "part", "id", "unit"]
+_LABELS = [
+    "experiment",
+    "model",
+    "condition",
+    "seed",
+    "train_size",
+    "test",
+    "data",
+    "view",
+    "reading",
+    "part",
+    "id",
+    "unit",
+]
 _MEASURES = ["f1", "em", "entropy", "ceiling", "confidence", "first_position", "effect", "changed", "start", "end"]
 _TEXTS = ["question", "context", "gold", "prediction"]
 
@@ -74,12 +89,14 @@ def rows_of(study: Study, jobs: Sequence[Job], text: bool = False) -> pd.DataFra
     pairs = dict.fromkeys((job.run, test) for job in jobs for test in job.tests)
     labels, models = _labels([test for _, test in pairs], study.config.dev_data), model_names(study.config)
     lambdas = {run: _lambdas(study, run) for run in dict.fromkeys(job.run for job in jobs)}
+    sizes = {run: study.training(run).data.used if run.is_trained else 0 for run in lambdas}
     parts = []
     for run, test in pairs:
         rows = study.results([Job(run, (test,))])
         own: dict[str, object] = {
             "model": models.get(run.model, run.model),
-            "condition": f"{run.condition}, {run.spacing}" if run.spacing else run.condition,
+            "condition": _condition(run),
+            "train_size": sizes[run],
             "test": labels[test],
             "reading": READINGS[test.view.keep_answer] if test.view.name == "shuf_word" else "",
             "part": test.part,
@@ -94,6 +111,11 @@ def rows_of(study: Study, jobs: Sequence[Job], text: bool = False) -> pd.DataFra
 
 def model_names(config: Config) -> dict[str, str]:
     return _distinct([*config.models, *config.reference_models], lambda model: Path(model).name)
+
+
+def _condition(run: Run) -> str:
+    variant = f"lambdas x {run.scale:g}" if run.scale else run.spacing
+    return f"{run.condition}, {variant}" if variant else run.condition
 
 
 def _lambdas(study: Study, run: Run) -> dict[str, float]:

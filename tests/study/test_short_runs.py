@@ -2,8 +2,9 @@
 
 import pytest
 
-from perturbqa import Study, load_config
-from perturbqa.study.jobs import Run, all_jobs, curve_jobs, grid_runs, search_jobs
+from perturbqa import Study, load_config, results
+from perturbqa.notebook import about
+from perturbqa.study.jobs import Run, all_jobs, grid_runs, search_jobs
 
 SETTINGS = {
     "perturbations": "del_que,shuf_word",
@@ -55,9 +56,24 @@ def test_the_search_and_the_results_share_no_question(study):
 
 
 def test_the_curve_keeps_each_sizes_rows_apart(study):
-    rows = study.results(curve_jobs(study.config)).query("view == 'clean'")
-    sizes = rows.groupby(["condition", "train_size"], dropna=False).size()
-    assert sizes.tolist() == [6] * 4
+    rows = study.frame("learning_curve").query("view == 'clean'")
+    sizes = rows.groupby(["condition", "train_size"]).size()
+    assert sizes.to_dict() == {("all", 4): 6, ("all", 8): 6, ("none", 4): 6, ("none", 8): 6}
+    assert "1 or 2 steps of 4 examples" in about(study, "learning_curve").markup
+
+
+def test_the_searchs_frame_tells_the_scales_of_all_apart(study):
+    rows = study.frame("lambda_search").query("condition.str.startswith('all')")
+    used = rows.groupby("condition")["lambda_del_que"].first() / study.lambdas(study.run("del_que"))["del_que"]
+    assert used.to_dict() == {"all, lambdas x 0.25": 0.25, "all, lambdas x 0.5": 0.5, "all, lambdas x 1": 1}
+
+
+def test_the_search_and_the_results_agree_on_what_is_learnt(study):
+    rows = study.frame("lambda_search", extra=True).query(
+        "condition == 'none' or (condition == 'del_que' and `lambda` == 1)"
+    )
+    (share,) = results.learnt(rows)["value"]
+    assert study.search(study.config.models[0], "del_que")["learnt"][1.0] == pytest.approx(share)
 
 
 def test_a_size_that_is_not_smaller_is_the_studys_own():
