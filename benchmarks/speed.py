@@ -6,6 +6,8 @@ the optimizer. Each round draws new examples and rotates the order of the conten
 
 import copy
 import json
+import math
+import os
 import statistics
 import time
 from collections.abc import Callable, Sequence
@@ -17,6 +19,7 @@ from typing import Any
 import click
 import torch
 from baseline import Baseline
+from shuffle import shuffle_times
 
 from perturbqa import Example, PerturbQAError, Reader, load_config, locate, read
 from perturbqa.data.example import subsample
@@ -28,24 +31,30 @@ from perturbqa.progress import say
 from perturbqa.study.evaluation import evaluate
 
 Work = Callable[[Sequence[Example]], object]
+Clock = Callable[[], float]
+
+SHARE = 0.25
+SHUFFLED_STEPS = 100  # `shuf_word` is timed on the examples of this many steps
 
 
-def seconds(work: Callable[[], object]) -> float:
-    started = time.perf_counter()
+def seconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
+    started = clock()
     work()
     if torch.cuda.is_available():
         torch.cuda.synchronize()
-    return time.perf_counter() - started
+    return clock() - started
 
 
-def race(contenders: dict[str, Work], batches: list[list[Example]]) -> dict[str, list[float]]:
+def race(
+    contenders: dict[str, Work], batches: list[list[Example]], clock: Clock = time.perf_counter
+) -> dict[str, list[float]]:
     for work in contenders.values():
         work(batches[0][:1])  # allocates the optimizer's state
     names = list(contenders)
     times: dict[str, list[float]] = {name: [] for name in names}
     for turn, batch in enumerate(batches):
         for name in names[turn % len(names) :] + names[: turn % len(names)]:
-            times[name].append(seconds(partial(contenders[name], batch)))
+            times[name].append(seconds(partial(contenders[name], batch), clock))
             say(f"round {turn + 1}, {name}: {times[name][-1]:.1f} s")
     return times
 
@@ -65,51 +74,102 @@ def evaluate_views_plainly(baseline: Baseline, examples: Sequence[Example]) -> l
     return scores
 
 
-def matmul_rate(hardware: Hardware) -> float:
+def matmul_rate(hardware: Hardware, clock: Clock) -> float:
     """The best of several large products, in floating-point operations a second."""
     size = 2048 if hardware.device.type == "cpu" else 8192
     matrix = torch.randn(size, size, device=hardware.device)
     with hardware.autocast(), hardware.kernels():
-        return 2 * size**3 / min(seconds(lambda: torch.nn.functional.linear(matrix, matrix)) for _ in range(10))
+        return 2 * size**3 / min(seconds(lambda: torch.nn.functional.linear(matrix, matrix), clock) for _ in range(10))
 
 
-def measure(data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str) -> dict[str, Any]:
+def evaluation_profile(reader: Reader, examples: Sequence[Example], clock: Clock) -> dict[str, float]:
+    """What bounds the gain: the time in linear layers, whose cost is the same for every token, and the tokens."""
+    inputs, linear = [], []
+    hooks = [reader.model.register_forward_pre_hook(lambda _, __, given: inputs.append(given), with_kwargs=True)]
+    for layer in (module for module in reader.model.modules() if isinstance(module, torch.nn.Linear)):
+        hooks.append(layer.register_forward_pre_hook(lambda *_: linear.append(-clock())))
+        hooks.append(layer.register_forward_hook(lambda *_: linear.append(clock())))
+    total = seconds(partial(evaluate_views, reader, examples), clock)
+    for hook in hooks:
+        hook.remove()
+    masks = [given["attention_mask"] for given in inputs]
+    real = sum(int(mask.sum()) for mask in masks)
+    return {
+        "share_in_linear_layers": round(math.fsum(linear) / total, 2),
+        "padded_per_real_token": round(sum(map(len, masks)) * reader.config.max_length / real, 2),
+        "computed_per_real_token": round(sum(mask.numel() for mask in masks) / real, 2),
+    }
+
+
+def waiting_times(trainer: Trainer, batches: list[list[Example]]) -> dict[str, list[float]]:
+    """Seconds by the wall for which a step waits for its windows. The first is left out: nothing runs before it."""
+    times: dict[str, list[float]] = {}
+    steps = [(batch, 0, number) for number, batch in enumerate(batches)]
+    for name, ordered in (("in_turn", steps), ("ahead", trainer.steps.one_ahead(steps))):
+        waits = []
+        for step in ordered:
+            started = time.perf_counter()
+            ready = trainer.steps.get(*step)
+            waits.append(time.perf_counter() - started)
+            trainer.engine.backward(ready, trainer.loss)
+        times[name] = waits[1:]
+    return times
+
+
+def measure(
+    data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str, released: str, clock: Clock
+) -> dict[str, Any]:
     config = load_config("paper", precision=precision, batch_size=batch_size)
     lambdas = {name: config.stated_lambda(name) for name in config.perturbations}
     reader = Reader.load(model, config, new_head_seed=0)
     hardware = reader.hardware
+    training_set, dev_set = (read(locate(name, data_dir)).examples for name in ("squad_train", "squad_dev"))
 
-    def batches(data: str) -> list[list[Example]]:
-        examples = subsample(read(locate(data, data_dir)).examples, rounds * batch_size)
-        return [examples[turn::rounds] for turn in range(rounds)]
+    def batches(examples: list[Example], count: int = rounds) -> list[list[Example]]:
+        return [subsample(examples, count * batch_size)[turn::count] for turn in range(count)]
+
+    times = {}
+    if released:
+        times["shuf_word"] = shuffle_times(released, subsample(training_set, SHUFFLED_STEPS * batch_size), rounds)
 
     baselines = {
         name: Baseline(copy.deepcopy(reader.model), reader.tokenizer, config, padding, hardware.autocast)
         for name, padding in (("padded", "max_length"), ("dynamic", "longest"))
     }
     plain = {name: partial(evaluate_views_plainly, baseline) for name, baseline in baselines.items()}
-    times = {"eval": race({"perturbqa": partial(evaluate_views, reader), **plain}, batches("squad_dev"))}
+    times["eval"] = race({"perturbqa": partial(evaluate_views, reader), **plain}, batches(dev_set), clock)
 
     tokens: list[int] = []
 
-    def stepper(trainer: Trainer) -> Work:
-        return lambda batch: tokens.append(trainer.step(batch, 0, 0, config.learning_rate)[1]["tokens"])
+    def stepper(trainer: Trainer, counted: list[int]) -> Work:
+        return lambda batch: counted.append(trainer.step(batch, 0, len(counted), config.learning_rate)[1]["tokens"])
 
-    training = batches("squad_train")
+    training = batches(training_set)
+    sampled = Trainer(
+        Reader.load(model, config.model_copy(update={"entropy_share": SHARE}), new_head_seed=0), lambdas, 0
+    )
+    ours = {"perturbqa": stepper(Trainer(reader, lambdas, 0), tokens), "sampled": stepper(sampled, [])}
     plain = {name: partial(baseline.step, lambdas=lambdas) for name, baseline in baselines.items()}
-    times["train"] = race({"perturbqa": stepper(Trainer(reader, lambdas, 0)), **plain}, training)
+    times["train"] = race(ours | plain, training, clock)
 
+    pairs = {f"{task}_vs_{name}": (own["perturbqa"], own[name]) for task, own in times.items() for name in own}
+    pairs = {name: pair for name, pair in pairs.items() if not name.endswith(("perturbqa", "sampled"))}
+    pairs["sampled_vs_exact"] = times["train"]["sampled"], times["train"]["perturbqa"]
     result: dict[str, Any] = {"spread": {}}
-    for task in ("train", "eval"):
-        for name in baselines:
-            ratios = [theirs / ours for theirs, ours in zip(times[task][name], times[task]["perturbqa"], strict=True)]
-            result[f"{task}_vs_{name}"] = round(statistics.median(ratios), 2)
-            result["spread"][f"{task}_vs_{name}"] = [round(min(ratios), 2), round(max(ratios), 2)]
+    for name, pair in pairs.items():
+        ratios = [slow / fast for fast, slow in zip(*pair, strict=True)]
+        result[name] = round(statistics.median(ratios), 2)
+        result["spread"][name] = [round(min(ratios), 2), round(max(ratios), 2)]
+
+    waits = times["waiting"] = waiting_times(sampled, batches(training_set, rounds + 1))
+    result["wait_saved_ahead"] = round(1 - sum(waits["ahead"]) / sum(waits["in_turn"]), 3)
 
     # Forward and backward make 6 operations per weight and real token. Attention and padding are not counted as work.
     weights = sum(m.weight.numel() for m in reader.model.modules() if isinstance(m, torch.nn.Linear))
-    useful_rate, peak = 6 * weights * sum(tokens[1:]) / sum(times["train"]["perturbqa"]), matmul_rate(hardware)
+    useful_rate, peak = 6 * weights * sum(tokens[1:]) / sum(times["train"]["perturbqa"]), matmul_rate(hardware, clock)
     result |= {"matmul_share": round(useful_rate / peak, 2), "matmul_gflops": round(peak / 1e9)}
+    if hardware.device.type == "cpu":  # a GPU's layers return before they are done
+        result["eval_profile"] = evaluation_profile(reader, subsample(dev_set, rounds * batch_size), clock)
 
     result["mixed_precision"], result["mixed_precision_gain"] = native_precision(hardware.device), None
     if result["mixed_precision"] != "fp32":
@@ -117,10 +177,11 @@ def measure(data_dir: Path | None, model: str, rounds: int, batch_size: int, pre
             name: Reader.load(model, config, new_head_seed=0, hardware=replace(hardware, precision=name))
             for name in ("fp32", result["mixed_precision"])
         }
-        exact, mixed = race({name: stepper(Trainer(r, lambdas, 0)) for name, r in readers.items()}, training).values()
+        steppers = {name: stepper(Trainer(own, lambdas, 0), []) for name, own in readers.items()}
+        exact, mixed = race(steppers, training, clock).values()
         result["mixed_precision_gain"] = round(sum(exact) / sum(mixed), 2)
     setting = {"model": model, "hardware": hardware.describe(), "precision": hardware.precision}
-    return result | setting | {"rounds": rounds, "batch_size": batch_size, "seconds": times}
+    return result | setting | {"clock": clock.__name__, "rounds": rounds, "batch_size": batch_size, "seconds": times}
 
 
 @click.command(help=__doc__)
@@ -129,10 +190,17 @@ def measure(data_dir: Path | None, model: str, rounds: int, batch_size: int, pre
 @click.option("--rounds", type=click.IntRange(1), default=2, show_default=True)
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--precision", default="fp32", show_default=True, help="Of all contenders alike.")
+@click.option("--released", default="", metavar="COMMIT", help="Also time shuf_word against that of this commit.")
+@click.option("--cpu-time", is_flag=True, help="Use one thread and count its CPU time, for cores that are shared.")
 @click.option("--json", "as_json", is_flag=True)
-def main(as_json: bool, **options: Any) -> None:
+def main(cpu_time: bool, as_json: bool, **options: Any) -> None:
+    if cpu_time:
+        if torch.cuda.is_available() or torch.backends.mps.is_available():
+            raise click.ClickException("--cpu-time would not count the work of this machine's GPU")
+        os.environ["TOKENIZERS_PARALLELISM"] = "false"
+        torch.set_num_threads(1)
     try:
-        result = measure(**options)
+        result = measure(**options, clock=time.process_time if cpu_time else time.perf_counter)
     except PerturbQAError as error:
         raise click.ClickException(str(error)) from error
     click.echo(json.dumps(result) if as_json else "\n".join(f"{name}: {value}" for name, value in result.items()))
