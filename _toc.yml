@@ -34,6 +34,7 @@ parts:
       - file: book/differences
       - file: notebooks/provenance
         title: Provenance
+      - file: book/protocol
       - file: book/references
   - caption: Guide
     chapters:

@@ -136,6 +136,8 @@ def test_on_a_phone_pages_fit_and_the_menu_opens(html, page):  # noqa: F811
         "book/guide/settings",
         "notebooks/cross_perturbation",
         "notebooks/human_evaluation",
+        "notebooks/training",
+        "book/differences",
     ):
         page.goto((html / f"{name}.html").as_uri())
         assert page.evaluate("document.documentElement.scrollWidth") <= 390, name

@@ -36,7 +36,7 @@ def prose_of(path):
     if path.endswith(".ipynb"):
         text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
     if path == "README.md":  # its other numbers are about installing and speed
-        text = " ".join(re.findall(r"(?s)\A.*?```|## Findings.*?## |- Our runs.*?\n- ", text))
+        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our runs.*?\n- ", text))
     if path == "book/differences.md":  # the rest states settings
         text = text.partition("## Perturbations")[0]
     return " ".join(re.sub(r"(?m)^>|&nbsp;", " ", text).replace("−", "-").split())
