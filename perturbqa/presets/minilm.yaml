@@ -17,4 +17,4 @@ eval_size: 500
 ood_size: 300
 adversarial_size: 500
 spacing_data: []
-precision: bf16  # twice as fast as fp32 on a CPU that has it, and far slower on any other
+precision: fp32  # bf16 is twice as fast on a CPU that has it, but the runs are shared among machines that do not
