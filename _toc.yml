@@ -1,6 +1,10 @@
 format: jb-book
 root: notebooks/index
 parts:
+  - caption: Start here
+    chapters:
+      - file: notebooks/tutorial
+        title: "Tutorial: teach a model to doubt"
   - caption: The paper, run again
     chapters:
       - file: book/introduction
@@ -42,6 +46,7 @@ parts:
       - file: book/guide/own
       - file: notebooks/audit
         title: Audit a model
+      - file: book/guide/extending
       - file: book/guide/settings
       - file: book/guide/data
       - file: book/guide/colab

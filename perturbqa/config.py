@@ -31,7 +31,7 @@ from perturbqa.setting_types import (
 PUBLISHED = "published"
 MANIFEST = "manifest.json"
 PRESET_FOLDER = Path(__file__).parent / "presets"
-TRAINING_PRESETS = ("demo", "cpu", "minilm", "colab", "paper")
+TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm")
 
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")

@@ -26,6 +26,7 @@ class Source(LiteralInclude):
             raise self.error(f"No module {module}")
         self.arguments[0] = "/" + spec.origin  # to Sphinx, one leading slash means the book's own folder
         self.options |= {"language": "python", "pyobject": name, "class": ["quoted-source"]}
+        self.options["dedent"] = 4 * name.count(".")  # a method
         return super().run()
 
 
