@@ -22,7 +22,7 @@ sphinx:
     nb_execution_raise_on_error: true
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
-    myst_heading_anchors: 2
+    myst_heading_anchors: 3
     bibtex_reference_style: author_year
     html_static_path: [book/_static]
     html_css_files: [book.css]
