@@ -20,7 +20,7 @@ from perturbqa.study.study import Study
 HOLDS, FAILS, OPEN, NOT_TESTED = "holds", "does not hold", "inconclusive", "not tested"
 LEARNT = 50  # percent
 _CORRECTED_DRAWS = 20_000  # a corrected interval ends far out in the tails
-_BERTS = ("bert-base-uncased", "bert-base-cased", "paper's BERT")
+_BERTS = ("bert-base-uncased", "bert-base-cased", "paper's BERT", "ms-marco-MiniLM-L6-v2")  # see book/protocol.md
 _ROBERTAS = ("roberta-base", "paper's RoBERTa")
 _COLUMNS = ["model", "claim", "case", "value", "low", "high", "verdict"]
 

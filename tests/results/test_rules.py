@@ -84,6 +84,7 @@ def test_degradation_is_corrected_for_its_35_comparisons(worst, rest, verdict):
     [
         ("roberta-base", "holds"),
         ("bert-base-uncased", "does not hold"),
+        ("cross-encoder/ms-marco-MiniLM-L6-v2", "does not hold"),
         *((name, "not tested") for name in ("tinyroberta", "distilbert", "deberta-v3-base", "camembert-base")),
     ],
 )
