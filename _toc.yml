@@ -47,6 +47,7 @@ parts:
       - file: notebooks/audit
         title: Audit a model
       - file: book/guide/extending
+      - file: book/guide/natural
       - file: book/guide/settings
       - file: book/guide/data
       - file: book/guide/colab

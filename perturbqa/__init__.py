@@ -9,6 +9,7 @@ from perturbqa.data.readers import read
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.metrics import score
+from perturbqa.model.masked import MaskedModel
 from perturbqa.penalties import register_penalty
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import register
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "Config",
     "Example",
+    "MaskedModel",
     "PerturbQAError",
     "Perturbed",
     "Reader",

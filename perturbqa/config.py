@@ -9,9 +9,10 @@ import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.model.masked import MaskedModel
 from perturbqa.penalties import ENTROPY, PENALTIES, penalty_identity
 from perturbqa.perturbations.language import Language, read_word_list
-from perturbqa.perturbations.registry import PAPER, PERTURBATIONS, registered
+from perturbqa.perturbations.registry import PAPER, PERTURBATIONS, is_natural, registered
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.plugins import Function, load_for_study
 from perturbqa.setting_types import (
@@ -45,6 +46,14 @@ def _setting(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default=default, description=description, **bounds)
 
 
+def _terms_of_all(perturbations: Iterable[str], plugins: Iterable[str]) -> tuple[str, ...]:
+    return tuple(name for name in perturbations if not is_natural(name, plugins))
+
+
+def _conditions(perturbations: Iterable[str], plugins: Iterable[str]) -> tuple[str, ...]:
+    return ("none", *perturbations, *(["all"] if _terms_of_all(perturbations, plugins) else []))
+
+
 class Config(BaseModel):
     """The defaults are the paper's recipe. Build one with `load_config`."""
 
@@ -57,11 +66,12 @@ class Config(BaseModel):
     plugins: Names = _setting((), "Python files that register perturbations or penalties of your own.")
     perturbations: Names = Field(
         default_factory=lambda given: (*PAPER, *PERTURBATIONS.own(given.get("plugins", ()))),
-        description="What `all` trains against and the dev set is viewed through: the paper's four, and yours.",
+        description="What `all` trains against and the dev set is viewed through: the paper's four, and yours. "
+        "You may add `near_miss`, `mlm_question` and `del_answer`, which stay out of `all`.",
         min_length=1,
     )
     conditions: Names = Field(
-        default_factory=lambda given: ("none", *given.get("perturbations", ()), "all"),
+        default_factory=lambda given: _conditions(given.get("perturbations", ()), given.get("plugins", ())),
         description="`none`, each perturbation and `all`. Add `untrained` to evaluate a model as it is.",
         min_length=1,
     )
@@ -114,6 +124,7 @@ class Config(BaseModel):
     spacing: Literal["natural", "tokenized"] = _setting("natural", "`tokenized` applies `respace` after perturbing.")
     language: str = _setting("en", "The code of the texts' language, for sentence boundaries.", pattern="^[a-z]{2,3}$")
     function_words: Names = _setting((), "What `del_func` deletes, in place of our English list: a file, or the words.")
+    mlm_model: Name = _setting("FacebookAI/roberta-base", "The masked language model of `mlm_question`.")
     entropy_over: Literal["padded", "context"] = _setting(
         "padded", "Entropy covers all `max_length` positions if `padded`, and only the passage if `context`."
     )
@@ -167,17 +178,27 @@ class Config(BaseModel):
 
     @property
     def known_conditions(self) -> list[str]:
-        return ["none", "all", "untrained", *self.perturbations]
+        return ["none", *(["all"] if self.terms_of_all else []), "untrained", *self.perturbations]
+
+    @property
+    def terms_of_all(self) -> tuple[str, ...]:
+        return _terms_of_all(self.perturbations, self.plugins)
 
     @property
     def text_language(self) -> Language:
         return Language.of(self.language, self.function_words)
 
+    @property
+    def masked_model(self) -> MaskedModel:
+        return MaskedModel(self.mlm_model, self.revisions.get(self.mlm_model))
+
     def view(self, name: str) -> View:
         """How these settings show an example through a perturbation, or `clean`."""
         if name == CLEAN:
             return View(CLEAN)
-        return View(name, self.keep_answer, self.spacing, self.text_language, self.plugins)
+        needs_model = "mlm_question" in name.split("+") and is_natural("mlm_question", self.plugins)
+        mlm = self.masked_model if needs_model else None
+        return View(name, self.keep_answer, self.spacing, self.text_language, self.plugins, mlm=mlm)
 
     @property
     def users_penalty(self) -> Function | None:

@@ -34,7 +34,7 @@ def tokenizer_for(kind):
     return transformers.BertTokenizer(vocab={piece: index for index, piece in enumerate(pieces)})
 
 
-def save_tiny_model(kind, folder):
+def save_tiny_model(kind, folder, task=transformers.AutoModelForQuestionAnswering):
     tokenizer = tokenizer_for(kind)
     shared = {"vocab_size": len(tokenizer), "pad_token_id": tokenizer.pad_token_id, "initializer_range": 0.1}
     config = {
@@ -49,7 +49,7 @@ def save_tiny_model(kind, folder):
         "mpnet": lambda: transformers.MPNetConfig(**SIZES, **shared),
     }[kind]()
     torch.manual_seed(0)
-    transformers.AutoModelForQuestionAnswering.from_config(config).save_pretrained(folder)
+    task.from_config(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
 

@@ -29,7 +29,8 @@ def change_table(config: Config, examples: Sequence[Example], title: str, seed: 
     question_words = max(_words([e.question for e in examples]), 1)
     context_words = max(_words([e.context for e in examples]), 1)
     for name in config.perturbations:
-        results = [config.view(name).show(example, seed) for example in examples]
+        view = config.view(name).drawing_on(examples)
+        results = [view.show(example, seed) for example in examples]
         shares = {
             "examples changed": sum(changed for _, changed in results) / len(examples),
             "question words kept": _words([p.question for p, _ in results]) / question_words,

@@ -18,7 +18,8 @@ from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
 from perturbqa.files import digest, write_bytes
 from perturbqa.intervals import Interval
-from perturbqa.perturbations.registry import PAPER
+from perturbqa.perturbations.natural import OLD_ANSWER, OLD_ANSWER_LEGEND
+from perturbqa.perturbations.registry import PAPER, natural_names
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.progress import say
 from perturbqa.results.paper import PAPER_CEILING, untreated_table
@@ -121,6 +122,7 @@ def _scale(audit: Audit) -> str:
         f"Entropy is in nats, from 0 for certainty to {fmean(audit.views[CLEAN].rows.ceiling):.2f} for none. "
         "Confidence is the probability of the predicted span. Brackets are 95% intervals over questions"
         + (", widened because there are so few." if are_few else ".")
+        + (f" {OLD_ANSWER_LEGEND}" if audit.views.keys() & natural_names() else "")
     )
 
 
@@ -166,6 +168,10 @@ def _frame(
 
     columns = {MEASURES[measure].title: [cell(view, measure) for view in audit.views] for measure in measures}
     frame = pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
+    if "F1" in frame:
+        is_natural = frame.index.isin(natural_names())
+        frame.insert(1, OLD_ANSWER, frame["F1"].where(is_natural, _NO_VALUE))
+        frame.loc[is_natural, "F1"] = _NO_VALUE
     return frame.loc[:, (frame != _NO_VALUE).any()]
 
 

@@ -6,17 +6,22 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perturbqa.display.html import Html
+from perturbqa.perturbations.registry import PERTURBATIONS
 
 _VIEWS = {
     "del_func": "Function words deleted",
     "del_que": "Question deleted",
     "shuf_word": "Words shuffled",
     "shuf_sent": "Sentences shuffled",
+    "near_miss": "Names and numbers swapped",
+    "mlm_question": "A question's word replaced",
+    "del_answer": "Answer deleted",
 }
 
 
 def label(view: str) -> str:
-    return f"{_VIEWS.get(view, 'Your perturbation')} ({view})"
+    is_ours = view in _VIEWS and view not in PERTURBATIONS.known()
+    return f"{_VIEWS[view] if is_ours else 'Your perturbation'} ({view})"
 
 
 def render(name: str, **values: Any) -> Html:

@@ -80,7 +80,7 @@ def perturb(
 ) -> None:
     """Perturb the questions of FILE, and write them as SQuAD JSON.
 
-    The settings that matter here are keep_answer, spacing, language, function_words and plugins.
+    The settings that matter here are keep_answer, spacing, language, function_words, mlm_model and plugins.
     """
     config = load_config("paper", None, **parse_assignments(assignments))
     view = config.view(name)
@@ -89,6 +89,7 @@ def perturb(
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
     examples, unchanged = read_examples(path, config.text_language), []
     view = view.drawing_on(examples)
+    view.prepare(examples, seed)
 
     def perturbed() -> Iterator[Perturbed]:  # one at a time: each has a map four times the size of its context
         for example in examples:

@@ -94,7 +94,7 @@ def _search(source: Source, folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _cache_folder() -> Path:
+def cache_folder() -> Path:
     import pooch
 
     return Path(os.environ.get("PERTURBQA_CACHE_DIR") or pooch.os_cache("perturbqa"))
@@ -114,7 +114,7 @@ def _save(frame: Any, title: str) -> Path:
     """Named by its content, so that the same rows find the same records. Line N holds row N."""
     content = "".join(json.dumps(row) + "\n" for row in frame_rows(frame, title)).encode()
     stem = re.sub(r"[^\w.-]+", "_", title)
-    path = _cache_folder() / "frames" / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}.jsonl"
+    path = cache_folder() / "frames" / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}.jsonl"
     if not path.is_file():
         write_bytes(path, content)
     return path
@@ -123,7 +123,7 @@ def _save(frame: Any, title: str) -> Path:
 def _download(source: Source, folder: Path | None) -> Path:
     import pooch  # slow to import, and most runs never download
 
-    cache = _cache_folder()
+    cache = cache_folder()
     if found := _search(source, cache):  # it may be the user's own copy, which pooch would download over
         return found
     say(f"Downloading {source.title} to {cache}")

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 import pandas as pd
 
 from perturbqa.human.scoring import ViewScore
+from perturbqa.perturbations.natural import OLD_ANSWER
+from perturbqa.perturbations.registry import natural_names
 
 LEGEND = (
     "Brackets hold 95% intervals over tasks. Agreement is given with the number of tasks that enough people answered."
@@ -12,22 +14,23 @@ LEGEND = (
 
 
 def score_frame(scores: Mapping[str, ViewScore]) -> pd.DataFrame:
-    rows = pd.DataFrame([_column(score) for score in scores.values()], index=list(scores))
+    rows = pd.DataFrame([_column(view, score) for view, score in scores.items()], index=list(scores))
     return rows.T.fillna("-").rename_axis("measure")
 
 
-def _column(score: ViewScore) -> dict[str, str]:
+def _column(view: str, score: ViewScore) -> dict[str, str]:
+    f1 = OLD_ANSWER if view in natural_names() else "F1"
     column = {
         "tasks answered": f"{score.n} of {score.exported}",
         "answers": str(score.answers),
         "people": str(score.people),
-        "F1 of people": _number(score.f1, score.f1_interval),
+        f"{f1} of people": _number(score.f1, score.f1_interval),
         "empty answers, %": _number(score.empty),
         "F1 between two people": f"{_number(score.pair_f1)} ({score.n_with_two})",
         "all three agree, %": f"{_number(score.three_agree)} ({score.n_with_three})",
     }
     if score.model_f1 is not None:
-        column["F1 of the model"] = _number(score.model_f1, score.model_f1_interval)
+        column[f"{f1} of the model"] = _number(score.model_f1, score.model_f1_interval)
         column["model minus people"] = _number(score.model_lead, score.model_lead_interval)
     return column
 

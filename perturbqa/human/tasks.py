@@ -72,6 +72,8 @@ def draw_kit(examples: Sequence[Example], source: str, config: Config, per_pertu
         )
     pairs = list(zip(candidates[:needed], views * per_perturbation, strict=True))
     rng.shuffle(pairs)  # so that a task's place says nothing about its perturbation
+    for view in views:
+        view.prepare([example for example, own in pairs if own is view], seed)
     unnamed = [_unnamed_task(example, view, seed) for example, view in pairs]
     study = digest([task.model_dump() for task in unnamed])
     tasks = (task.model_copy(update={"id": f"task_{study}_{n:04}"}) for n, task in enumerate(unnamed, start=1))

@@ -8,7 +8,7 @@ from typing import Any
 import huggingface_hub
 import torch
 import transformers
-from transformers import AutoModelForQuestionAnswering, AutoTokenizer
+from transformers import AutoModelForMaskedLM, AutoModelForQuestionAnswering, AutoTokenizer
 
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError, first_line
@@ -45,6 +45,21 @@ def load_model(name: str | Path, revision: str | None, new_head_seed: int | None
         raise PerturbQAError(f"{name}: the checkpoint lacks weights of its encoder, such as {missing[0]}")
     if missing and new_head_seed is None:
         raise PerturbQAError(f"{name} has no trained QA head, so it cannot be evaluated as it is; train it first")
+    return model
+
+
+def load_masked_model(name: str | Path, revision: str | None) -> Any:
+    with _loading(name):
+        model, report = AutoModelForMaskedLM.from_pretrained(
+            name,
+            revision=revision,
+            return_dict=True,
+            dtype=torch.float32,
+            trust_remote_code=False,
+            output_loading_info=True,
+        )
+    if missing := sorted(report["missing_keys"]):
+        raise PerturbQAError(f"{name} cannot be the mlm_model: it lacks weights that guess words, such as {missing[0]}")
     return model
 
 

@@ -47,8 +47,8 @@ class Steps:
         self._started: dict[int, Future[Step]] = {}
 
     def one_ahead(self, steps: Sequence[Scheduled]) -> Iterator[Scheduled]:
-        """Yield each step, having started on the next. Users' functions wait: they need not be safe in a thread."""
-        is_safe = not any(view.users_functions for view in self._views)
+        """Yield each step, having started on the next. Users' functions and models wait: a thread may not suit them."""
+        is_safe = not any(view.users_functions or view.mlm for view in self._views)
         with ThreadPoolExecutor(1) as thread:
             for place, step in enumerate(steps):
                 for later in steps[place : place + 2]:

@@ -28,6 +28,7 @@ MAX_GRADIENT_NORM = 1.0
 
 def perturb(examples: Sequence[Example], view: View, seed: int, epoch: int) -> list[Example]:
     """The inputs of one entropy term. An unchanged example is left out, or it would be taught as sure and as unsure."""
+    view.prepare(examples, seed, epoch)
     shown = (view.show(example, seed, epoch) for example in examples)
     return [Example(x.original.id, x.question, x.context) for x, changed in shown if changed]
 

@@ -1,10 +1,11 @@
-"""Perturbations by name: the paper's, our two controls, and those that users register."""
+"""Perturbations by name: the paper's, our natural ones and controls, and those that users register."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import TypeVar, overload
 
 from perturbqa.data.example import Example
+from perturbqa.perturbations.natural import del_answer, mlm_question, near_miss
 from perturbqa.perturbations.paper import del_func, del_que, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.spacing import despace, respace
@@ -20,6 +21,8 @@ PAPER: dict[str, Perturbation] = {
     "shuf_word": shuf_word,
     "shuf_sent": shuf_sent,
 }
+# These names are not reserved, since version 0.1.0 let users have them. A user's function takes their place.
+NATURAL: dict[str, Perturbation] = {"near_miss": near_miss, "mlm_question": mlm_question, "del_answer": del_answer}
 CONTROLS: dict[str, Perturbation] = {"respace": respace, "despace": despace}
 PERTURBATIONS = Registry("perturbation", reserved=[*PAPER, *CONTROLS, "clean", "none", "all", "untrained"])
 USERS = PERTURBATIONS.direct
@@ -41,4 +44,14 @@ def register(function: P | None = None, *, version: object = None) -> P | Callab
 
 
 def registered(plugins: Iterable[str] = ()) -> dict[str, Perturbation]:
-    return PAPER | PERTURBATIONS.known(plugins) | CONTROLS
+    return PAPER | NATURAL | PERTURBATIONS.known(plugins) | CONTROLS
+
+
+def is_natural(name: str, plugins: Iterable[str] = ()) -> bool:
+    """Whether it is one of our three. Another study's plugin does not take the name from this one."""
+    return name in NATURAL and name not in PERTURBATIONS.own(plugins)
+
+
+def natural_names() -> list[str]:
+    """For a table that knows only its views' names: those of our three that no user's function has."""
+    return [name for name in NATURAL if name not in PERTURBATIONS.known()]

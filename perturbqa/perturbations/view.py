@@ -4,6 +4,7 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from random import Random
 
 import numpy as np
@@ -12,10 +13,11 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.files import digest
 from perturbqa.perturbations.language import ENGLISH, Language
+from perturbqa.perturbations.natural import Guesser, Stock, blanks, del_answer, mlm_question, near_miss, stock_of
 from perturbqa.perturbations.others import Others, by_id, takes_others
 from perturbqa.perturbations.paper import KeepAnswer, del_func, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
-from perturbqa.perturbations.registry import CONTROLS, PERTURBATIONS, Perturbation, registered
+from perturbqa.perturbations.registry import CONTROLS, PERTURBATIONS, Perturbation, is_natural, registered
 
 CLEAN = "clean"
 _REPEATED = 16  # examples on which a user's function is called twice
@@ -48,6 +50,13 @@ _PROBES = (
         ((83, 86), (83, 93)),
     ),
 )
+# The natural perturbations need questions with names and numbers.
+_NATURAL_PROBES = (
+    *_PROBES,
+    Example("probe5", "What did Ana Ruiz's firm sell in 1990?", "Ana Ruiz sold rope in 1990. It rained.", ("rope",)),
+    Example("probe6", "Who led NASA to Mars in 2004?", "Eve led NASA to Mars in 2004. Eve left. Why?", ("Eve",)),
+    Example("probe7", "Did Tom Okafor or Li Wei leave Oslo for Lima in 1871 or 1902?", "Li Wei left. Yes.", ("Yes",)),
+)
 
 
 @dataclass(frozen=True)
@@ -60,15 +69,18 @@ class View:
     language: Language = ENGLISH
     plugins: tuple[str, ...] = field(default=(), compare=False)
     others: Sequence[Example] = field(default=(), compare=False, repr=False)
+    mlm: Guesser | None = None  # only where `mlm_question` is a step
 
     def __post_init__(self) -> None:
         for step in self._steps():
             if step not in registered():
                 raise PerturbQAError(f"Unknown perturbation {step!r}; {suggestion(step, registered())}")
-        if "del_func" in self._steps() and self.language.code != "en" and not self.language.function_words:
+        if "mlm_question" in self._natural_steps() and not self.mlm:
+            raise PerturbQAError("mlm_question needs a masked language model: give mlm=perturbqa.MaskedModel(NAME)")
+        if (needing := self._need_function_words()) and self.language.code != "en" and not self.language.function_words:
             raise PerturbQAError(
                 f"We have no function words for the language {self.language.code!r}: "
-                "give the setting 'function_words', or leave del_func out of 'perturbations'"
+                f"give the setting 'function_words', or leave {needing[0]} out of 'perturbations'"
             )
 
     def __call__(self, example: Example, seed: int = 0, epoch: int = 0) -> Perturbed:
@@ -77,16 +89,22 @@ class View:
     @property
     def users_functions(self) -> dict[str, Perturbation]:
         known = PERTURBATIONS.known(self.plugins)
-        return {step: known[step] for step in self._steps() if step in known}
+        return {step: known[step] for step in self._steps() if step in known and step not in self._natural_steps()}
 
     def drawing_on(self, examples: Sequence[Example]) -> "View":
         """This view for the examples of one file, which a perturbation gets if it asks for `others`."""
-        is_needed = any(map(takes_others, self.users_functions.values()))
+        is_needed = "near_miss" in self._natural_steps() or any(map(takes_others, self.users_functions.values()))
         return replace(self, others=sorted(examples, key=by_id)) if is_needed else self
+
+    def prepare(self, examples: Sequence[Example], seed: int = 0, epoch: int = 0) -> None:
+        """Before showing many examples: lets a masked language model take them in batches."""
+        if self.mlm and self._steps()[0] == "mlm_question":
+            tried = (blanks(example, _rng(example, seed, epoch), self.language) for example in examples)
+            self.mlm.guesses([own[0] for own in tried if own])
 
     def show(self, example: Example, seed: int = 0, epoch: int = 0) -> tuple[Perturbed, bool]:
         """The perturbed example, and whether the perturbation, apart from `spacing`, could change it."""
-        rng = Random(f"{seed}/{epoch}/{example.id}")
+        rng = _rng(example, seed, epoch)
         steps = self._steps()
         result = self._apply(steps[0], example, rng) if steps else Perturbed.unchanged(example)
         for step in steps[1:]:
@@ -99,13 +117,16 @@ class View:
     def describe(self) -> str:
         """Published studies store fingerprints under this text, so it must not change for an existing view."""
         text = f"the view {self.name} with keep_answer={self.keep_answer} and spacing={self.spacing}"
+        text += f", by the model {self.mlm.name}" if self.mlm else ""
         language = self._language_digest()
         return f"{text}, in the language {self.language.code} ({language})" if language else text
 
     def fingerprint(self) -> str:
         """A digest of what this view does, not of its source, so that refactoring costs no run."""
-        self._require_repeatable(_PROBES)
-        outputs = [self._text(probe, seed) for probe in _PROBES for seed in (0, 1)]
+        view, probes = (self.drawing_on(_NATURAL_PROBES), _NATURAL_PROBES) if self._natural_steps() else (self, _PROBES)
+        view._require_repeatable(probes)
+        outputs: list[object] = [view._text(probe, seed) for probe in probes for seed in (0, 1)]
+        outputs += [self.mlm.revision] if self.mlm else []
         return digest([outputs, language] if (language := self._language_digest()) else outputs)
 
     def behaviour(self, examples: Sequence[Example]) -> str:
@@ -130,13 +151,32 @@ class View:
 
     def _language_digest(self) -> str:
         """Empty for English. The probes are English, so they would not show what another language changes."""
-        words = self.language.function_words if "del_func" in self._steps() else None
+        words = self.language.function_words if self._need_function_words() else None
         return digest([self.language.code, sorted(words or ())]) if words or self.language.code != "en" else ""
 
     def _steps(self) -> list[str]:
         return [] if self.name == CLEAN else self.name.split("+")
 
+    def _natural_steps(self) -> list[str]:
+        return [step for step in self._steps() if is_natural(step, self.plugins)]
+
+    def _need_function_words(self) -> list[str]:
+        natural = [step for step in self._natural_steps() if step != "del_answer"]
+        return [step for step in self._steps() if step in ("del_func", *natural)]
+
+    @cached_property
+    def _stock(self) -> Stock:
+        if not self.others:
+            raise PerturbQAError("near_miss takes its names and numbers from a file's questions: give them as `others`")
+        return stock_of(self.others, self.language)
+
     def _apply(self, step: str, example: Example, rng: Random) -> Perturbed:
+        if is_natural(step, self.plugins):
+            if step == "near_miss":
+                return near_miss(example, rng, self._stock, self.language)
+            if step == "mlm_question" and self.mlm:
+                return mlm_question(example, rng, self.mlm, self.language)
+            return del_answer(example, rng, self.language)
         if step == "shuf_word":
             return shuf_word(example, rng, self.keep_answer, self.language)
         if step in ("del_func", "shuf_sent"):
@@ -167,6 +207,10 @@ class View:
         return Perturbed(example, question, context)
 
 
+def _rng(example: Example, seed: int, epoch: int) -> Random:
+    return Random(f"{seed}/{epoch}/{example.id}")
+
+
 def _chain(first: Perturbed, second: Perturbed) -> Perturbed:
     char_map = None
     if first.char_map is not None and second.char_map is not None:
@@ -184,6 +228,12 @@ def perturb(
     language: str = "en",
     function_words: Sequence[str] = (),
     others: Sequence[Example] = (),
+    mlm: Guesser | None = None,
 ) -> Perturbed:
-    """Apply a perturbation by name. `others` are the examples of the same file, for one that asks for them."""
-    return View(name, keep_answer, spacing, Language.of(language, function_words)).drawing_on(others)(example, seed)
+    """Apply a perturbation by name.
+
+    `others` are the examples of the same file, for one that draws on them. `mlm` is the model for `mlm_question`.
+    """
+    plugins = tuple(PERTURBATIONS.by_plugin)  # with no study to say which count, all that were loaded do
+    view = View(name, keep_answer, spacing, Language.of(language, function_words), plugins, mlm=mlm)
+    return view.drawing_on(others)(example, seed)

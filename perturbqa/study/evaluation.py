@@ -27,6 +27,7 @@ def evaluate(reader: Reader, examples: Sequence[Example], view: View, clean: Row
     rows = []
     with progress_bar(f"Evaluating {view.name}", len(own), "question") as bar:
         for chunk in chunks(own):
+            view.prepare(chunk, EVALUATION_SEED)
             shown = [view.show(example, EVALUATION_SEED) for example in chunk]
             predictions = predict(reader, [Example(p.original.id, p.question, p.context) for p, _ in shown])
             for (perturbed, changed), prediction in zip(shown, predictions, strict=True):

@@ -21,3 +21,6 @@ def fetch(study: Study) -> Iterator[str]:
         if name in models:
             load_model(source, revision, new_head_seed=0)
         yield f"{name}: revision {study.keys.revision(name)}"
+    if "mlm_question" in study.config.perturbations and study.config.view("mlm_question").mlm:
+        study.config.masked_model.load()
+        yield f"{study.config.mlm_model}: revision {study.config.masked_model.revision}"

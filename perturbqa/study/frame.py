@@ -8,6 +8,7 @@ import pandas as pd
 from perturbqa.config import Config
 from perturbqa.data.sources import title_of
 from perturbqa.errors import PerturbQAError, suggestion
+from perturbqa.perturbations.registry import is_natural
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.jobs import (
     READINGS,
@@ -131,6 +132,7 @@ def _texts(study: Study, run: Run, test: Test, rows: pd.DataFrame) -> dict[str, 
         raise PerturbQAError(f"{study.datasets.path(test.data)} is not the file that these records were made from")
     examples = {example.id: example for example in study.datasets.for_test(test)}
     view = study.datasets.view_of(test)
+    view.prepare(list(examples.values()), EVALUATION_SEED)
     shown = [view(examples[name], EVALUATION_SEED) for name in rows["id"]]
     spans = zip(rows["start"], rows["end"], strict=True)
     return {
@@ -150,6 +152,8 @@ def _labels(tests: Sequence[Test], dev_data: str) -> dict[Test, str]:
         name = test.view.name
         if name == "shuf_word" and len(readings) > 1:
             name += f", {READINGS[test.view.keep_answer]}"
+        if is_natural(name, test.view.plugins):
+            name += ", old answer"  # a high F1 is the error here
         if test.data == dev_data:
             return name
         return titles[test.data] if name == CLEAN else f"{titles[test.data]}, {name}"

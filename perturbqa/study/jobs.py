@@ -37,7 +37,7 @@ class Run:
     def perturbations(self, config: Config) -> tuple[str, ...]:
         if self.condition in ("none", UNTRAINED):
             return ()
-        return config.perturbations if self.condition == "all" else (self.condition,)
+        return config.terms_of_all if self.condition == "all" else (self.condition,)
 
     def settings(self, config: Config) -> Config:
         own = {"spacing": self.spacing or config.spacing, "train_size": self.train_size or config.train_size}
@@ -153,7 +153,7 @@ def is_scaled(config: Config, run: Run) -> bool:
     """Whether a search chooses how far the run's lambdas are scaled down. Terms that are harmless alone can add up."""
     is_plain_all = run.condition == "all" and run.weight is None and run.scale is None
     return (
-        is_plain_all and config.search_rule == "smallest" and any(is_searched(config, n) for n in config.perturbations)
+        is_plain_all and config.search_rule == "smallest" and any(is_searched(config, n) for n in config.terms_of_all)
     )
 
 
@@ -161,7 +161,7 @@ def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
     """`none` and each lambda of the grid, on clean and perturbed questions. For `all`, each scale of its lambdas."""
     none = Run(model, "none", config.seeds[0], train_size=_fewer(config, config.search_train_size))
     if perturbation == "all":
-        runs, views = [replace(none, condition="all", scale=scale) for scale in SCALES], config.perturbations
+        runs, views = [replace(none, condition="all", scale=scale) for scale in SCALES], config.terms_of_all
     else:
         runs, views = (
             [replace(none, condition=perturbation, weight=w) for w in sorted(config.lambda_grid)],

@@ -10,8 +10,9 @@ import regex
 
 from perturbqa.config import PUBLISHED, READING, RECIPE, TRAINING_PRESETS, Config
 from perturbqa.data.example import Example
-from perturbqa.errors import PerturbQAError, first_line
-from perturbqa.files import digest, file_sha256
+from perturbqa.errors import PerturbQAError
+from perturbqa.files import digest
+from perturbqa.model.revisions import revision_of
 from perturbqa.perturbations.view import View
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.jobs import UNTRAINED, Run, Test, dev_tests
@@ -23,8 +24,6 @@ METHOD_VERSION = 1
 
 EVALUATION_SEED = 0
 DISTRIBUTIONS_TEST = Test("sample_dev", View("clean"), 2)
-
-_MODEL_FILES = (".safetensors", ".bin", ".json", ".txt", ".model")
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Keys:
         return self._key(f"{_slug(tokenizer)}/cue/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs)
 
     def revision(self, model: str) -> str:
-        return self._identity(f"the model {model}", lambda: _revision(model, self._config.revisions.get(model)))
+        return self._identity(f"the model {model}", lambda: revision_of(model, self._config.revisions.get(model)))
 
     def source(self, model: str) -> tuple[str | Path, str | None]:
         """What to load: a folder, or a hub name with the revision that the keys hold."""
@@ -173,26 +172,6 @@ class Keys:
                 raise not_published(what, self._preset)
             self.identities[what] = find()
         return self.identities[what]
-
-
-def _revision(model: str, asked: str | None = None) -> str:
-    """A hub model's commit, or a digest of a folder's files."""
-    folder = Path(model).expanduser()
-    if folder.is_dir():
-        if not (folder / "config.json").is_file():
-            raise PerturbQAError(f"{model}: this folder has no config.json, so it is not a Hugging Face checkpoint")
-        return digest({file.name: file_sha256(file) for file in folder.iterdir() if file.suffix in _MODEL_FILES})
-    from huggingface_hub import hf_hub_download
-    from huggingface_hub.errors import LocalEntryNotFoundError
-
-    try:
-        return Path(hf_hub_download(model, "config.json", revision=asked)).parent.name
-    except Exception as error:  # the hub client passes on its HTTP library's errors too
-        hint = " (for a machine with no network, see `perturbqa fetch`)" * isinstance(error, LocalEntryNotFoundError)
-        which = f"{model} at revision {asked}" if asked else model
-        raise PerturbQAError(
-            f"Cannot get the model {which}: it is not a folder, and the hub says: {first_line(error)}{hint}"
-        ) from error
 
 
 def _slug(name: str) -> str:

@@ -249,7 +249,7 @@ class Study:
     def _search_of(self, model: str, name: str) -> tuple[str, ...]:
         """A user's function may be edited while the study is open, and its search is then another."""
         if name == "all":
-            return model, name, *(part for term in self.config.perturbations for part in self._search_of(model, term))
+            return model, name, *(part for term in self.config.terms_of_all for part in self._search_of(model, term))
         if not self.config.view(name).users_functions and not self.config.users_penalty:
             return model, name
         job = search_jobs(self.config, model, name)[-1]
