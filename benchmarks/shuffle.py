@@ -13,11 +13,13 @@ from perturbqa import Example, PerturbQAError
 ROOT = Path(__file__).parents[1]
 TIME_IT = """
 import hashlib, json, sys, time
-from perturbqa import Example, perturb
+from perturbqa import Example
+from perturbqa.perturbations.view import View
 examples = [Example(*row[:3], tuple(row[3]), tuple(map(tuple, row[4]))) for row in json.load(sys.stdin)]
-perturb(examples[0], "shuf_word")
+view = View("shuf_word")  # one for all examples, as in training
+view(examples[0])
 started = time.process_time()
-shuffled = [perturb(example, "shuf_word") for example in examples]
+shuffled = [view(example) for example in examples]
 seconds = time.process_time() - started
 output = repr([(own.question, own.context, own.char_map.tolist()) for own in shuffled])
 print(seconds, hashlib.sha256(output.encode()).hexdigest())

@@ -39,7 +39,7 @@ def shuf_word(example: Example, rng: Random, keep_answer: KeepAnswer = True, lan
     """
 
     def shuffle(text: str, sentence: Sentence, gold: Sequence[Span]) -> Sentence:
-        units = _fuse(sentence, gold[:1] if keep_answer == "first" else gold) if keep_answer else sentence
+        units = _fuse(sentence, gold[:1] if keep_answer == "first" else gold) if keep_answer and gold else sentence
         return Sentence(_shuffled(text, units.body, rng), units.final_mark)
 
     return _rewrite_sentences(example, shuffle, language)
@@ -59,13 +59,17 @@ def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
     order = list(spans)
     if _reads_as(text, spans, spans[:1] * len(spans)):
         return order
-    while order == spans or _reads_as(text, order, spans):
+    shuffle_in_place(order, rng)
+    while _reads_as(text, order, spans):
         shuffle_in_place(order, rng)
     return order
 
 
 def _reads_as(text: str, one: list[Span], other: list[Span]) -> bool:
-    return all(text[a:b] == text[c:d] for (a, b), (c, d) in zip(one, other, strict=True))
+    for (a, b), (c, d) in zip(one, other, strict=True):  # noqa: SIM110; `all` is slower, and this ends at once
+        if text[a:b] != text[c:d]:
+            return False
+    return True
 
 
 def _fuse(sentence: Sentence, gold: Sequence[Span]) -> Sentence:

@@ -24,7 +24,7 @@ _ENDERS = frozenset(".?!")
 _CLOSERS = frozenset("\"'”’»›)]}")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Sentence:
     body: list[Span]  # words and marks
     final_mark: Span | None
@@ -58,13 +58,12 @@ def _cuts(text: str, language: str) -> tuple[int, ...]:
 
 
 def _split_off_final_mark(text: str, spans: list[Span]) -> Sentence:
-    def skip_back(index: int, marks: frozenset[str]) -> int:
-        while index and text[slice(*spans[index - 1])] in marks:
-            index -= 1
-        return index
-
-    closers = skip_back(len(spans), _CLOSERS)
-    enders = skip_back(closers, _ENDERS)
+    closers = len(spans)
+    while closers and text[slice(*spans[closers - 1])] in _CLOSERS:
+        closers -= 1
+    enders = closers
+    while enders and text[slice(*spans[enders - 1])] in _ENDERS:
+        enders -= 1
     if enders == closers:
         return Sentence(spans, None)
     return Sentence(spans[:enders], (spans[enders][0], spans[-1][1]))
