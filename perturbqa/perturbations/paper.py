@@ -66,7 +66,7 @@ def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
 
 
 def _reads_as(text: str, one: list[Span], other: list[Span]) -> bool:
-    for (a, b), (c, d) in zip(one, other, strict=True):  # noqa: SIM110; `all` is slower, and this ends at once
+    for (a, b), (c, d) in zip(one, other, strict=True):  # noqa: SIM110  # `all` takes longer to start than this runs
         if text[a:b] != text[c:d]:
             return False
     return True
