@@ -23,7 +23,8 @@ def run_notebook(tmp_path, monkeypatch):
         injected = "# Parameters\n" + "".join(f"{key} = {value!r}\n" for key, value in parameters.items())
         outputs, drawn = [], []
         namespace = {"In": [first, injected], "display": lambda *own: outputs.extend(own)}
-        monkeypatch.setattr("perturbqa.notebook.display", namespace["display"])
+        for module in ("perturbqa.notebook", "IPython.display"):
+            monkeypatch.setattr(f"{module}.display", namespace["display"])
         with plt.rc_context():
             try:
                 for source in (first, injected, *rest):
