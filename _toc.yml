@@ -39,6 +39,7 @@ parts:
       - file: notebooks/provenance
         title: Provenance
       - file: book/protocol
+      - file: book/protocol_natural
       - file: book/references
   - caption: Guide
     chapters:

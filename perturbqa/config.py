@@ -32,7 +32,7 @@ from perturbqa.setting_types import (
 PUBLISHED = "published"
 MANIFEST = "manifest.json"
 PRESET_FOLDER = Path(__file__).parent / "presets"
-TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm")
+TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm", "natural", "t4")
 
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
@@ -67,7 +67,7 @@ class Config(BaseModel):
     perturbations: Names = Field(
         default_factory=lambda given: (*PAPER, *PERTURBATIONS.own(given.get("plugins", ()))),
         description="What `all` trains against and the dev set is viewed through: the paper's four, and yours. "
-        "You may add `near_miss`, `mlm_question` and `del_answer`, which stay out of `all`.",
+        "You may add `near_miss`, `near_miss_local`, `mlm_question` and `del_answer`, which stay out of `all`.",
         min_length=1,
     )
     conditions: Names = Field(
@@ -98,6 +98,10 @@ class Config(BaseModel):
     )
     search_size: Count = _setting(200, "Dev questions, at most half of all, that only the search sees, unless by `f1`.")
     search_train_size: Limit = _setting(None, "Training questions of the search's runs, if fewer than `train_size`.")
+    pilot: Names = _setting(
+        (), "Perturbations tried as in the search, but also scored with a distracting sentence of ours. You choose."
+    )
+    check_share: bool = _setting(False, "Repeat the search's run of `all` with `entropy_share=1`, to compare the two.")
     curve_sizes: Annotated[tuple[Count, ...], Listed] = _setting(
         (), "Smaller values of `train_size` at which `none` and `all` are also trained, and tested on the dev set."
     )
@@ -165,6 +169,7 @@ class Config(BaseModel):
             _require_known(setting, getattr(self, setting), ["none", "all", *registered()])
         _require_known("lambdas", self.lambdas, registered())
         _require_known("search", self.search, registered())
+        _require_known("pilot", self.pilot, registered())
         _require_known("penalty", [self.penalty], [ENTROPY, *PENALTIES.known()])
         for name, value in self:
             if isinstance(value, tuple) and len(set(value)) < len(value):

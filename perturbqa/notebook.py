@@ -32,7 +32,7 @@ __all__ = [
     "styled",
 ]
 
-_GPU_PRESETS = ("colab", "paper")
+_GPU_PRESETS = ("colab", "paper", "t4")
 _SHARED = ("preset", "config", "settings", "data_dir", "out", "drive_folder", "install_from")
 _PARAMETER_CELLS = ("# @title Parameters", "# Parameters")  # ours, and the one that papermill adds
 

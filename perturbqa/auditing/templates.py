@@ -14,6 +14,7 @@ _VIEWS = {
     "shuf_word": "Words shuffled",
     "shuf_sent": "Sentences shuffled",
     "near_miss": "Names and numbers swapped",
+    "near_miss_local": "Names and numbers of the answer's sentence swapped",
     "mlm_question": "A question's word replaced",
     "del_answer": "Answer deleted",
 }

@@ -1,10 +1,10 @@
-"""Three perturbations of ours. They leave the grammar whole, and aim at a question that has no answer."""
+"""Perturbations of ours. They leave the grammar whole, and aim at a question that has no answer."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from random import Random
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 import regex
 
@@ -12,6 +12,8 @@ from perturbqa.data.example import Example, Span
 from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.perturbed import Perturbed, rearrange
 from perturbqa.perturbations.text import sentence_spans, tokens
+
+T = TypeVar("T")
 
 Stock = Mapping[str, Sequence[str]]
 """A file's names and numbers, by their shape."""
@@ -23,6 +25,7 @@ OLD_ANSWER = "old-answer F1"  # what tables call F1 under these perturbations
 OLD_ANSWER_LEGEND = "Old-answer F1 is the overlap with an answer that should no longer be given, so lower is better."
 
 _POSSESSIVE = regex.compile(r"['’]s$")
+_ASKING = regex.compile(r"\b(how (many|much|long)|(what|which) year|who|whom|when|where|what|which)\b", regex.I)
 _STEM = 5  # letters; words that share them, as "invented" and "inventor" do, are hardly a change
 
 
@@ -39,17 +42,33 @@ class Guesser(Protocol):
 
 def near_miss(example: Example, rng: Random, stock: Stock, language: Language = ENGLISH) -> Perturbed:
     """Swap each of the question's names and numbers that the passage holds for one of its shape that it lacks."""
-    question, swaps = example.question, {}
-    taken = set(_words(f"{question} {example.context}"))
-    for start, end in reversed(_names_and_numbers(question, language)):
-        old = question[start:end]
-        if old not in swaps and _mentions(example.context, old):
-            offered = stock.get(_shape(old), ())
-            fitting = (new for new in _from_anywhere(offered, rng) if taken.isdisjoint(_words(new)))
-            swaps[old] = next(fitting, old)
-            taken.update(_words(swaps[old]))
-        question = question[:start] + swaps.get(old, old) + question[end:]
-    return replace(Perturbed.unchanged(example), question=question)
+    return _swap(example, rng, stock, language, within=example.context)
+
+
+def near_miss_local(example: Example, rng: Random, stock: Stock, language: Language = ENGLISH) -> Perturbed:
+    """As `near_miss`, but only for those that the answer's sentence holds."""
+    return _swap(example, rng, stock, language, within="\n".join(_answer_sentences(example, language)))
+
+
+def add_distractor(
+    example: Example, rng: Random, stock: Stock, others: Sequence[Example], language: Language = ENGLISH
+) -> Perturbed:
+    """A test, to choose lambdas on: end the passage with a near miss of the question, answered as another question is.
+
+    "Who built Oslo?" may add "Li Wei built Lima." The words keep their order, so the grammar is often bad.
+    """
+    missed = near_miss(example, rng, stock, language)
+    if missed.changed and (asking := _ASKING.search(missed.question)):
+        taken = set(_words(f"{missed.question} {example.context}"))
+        for other in _from_anywhere(others, rng):
+            alike = _ASKING.search(other.question)
+            if alike and alike[0].lower() == asking[0].lower() and other.answers:
+                words = _words(other.answers[0])
+                if words and taken.isdisjoint(words):
+                    told = missed.question[: asking.start()] + other.answers[0] + missed.question[asking.end() :]
+                    context = f"{example.context} {told[0].upper()}{told[1:].rstrip('? ')}."
+                    return replace(Perturbed.unchanged(example), context=context)
+    return Perturbed.unchanged(example)
 
 
 def stock_of(examples: Iterable[Example], language: Language = ENGLISH) -> Stock:
@@ -75,8 +94,7 @@ def mlm_question(example: Example, rng: Random, model: Guesser, language: Langua
 def blanks(example: Example, rng: Random, language: Language = ENGLISH) -> list[Blank]:
     """The question without each word that `mlm_question` may replace, in the order in which it tries them."""
     question, found = example.question, []
-    sentences = _sentences_touching(example.context, example.spans or _answer_mentions(example), language)[0]
-    shared = {word for start, end in sentences for word in _words(example.context[start:end])}
+    shared = {word for sentence in _answer_sentences(example, language) for word in _words(sentence)}
     for start, end in _word_spans(question):
         word = question[start:end]
         is_content = word.isalpha() and not language.is_function_word(word, starts_sentence=start == 0)
@@ -91,6 +109,20 @@ def del_answer(example: Example, rng: Random, language: Language = ENGLISH) -> P
     if not holding or not others:
         return Perturbed.unchanged(example)
     return Perturbed(example, example.question, *rearrange(example.context, ((" ", span) for span in others)))
+
+
+def _swap(example: Example, rng: Random, stock: Stock, language: Language, within: str) -> Perturbed:
+    question, swaps = example.question, {}
+    taken = set(_words(f"{question} {example.context}"))
+    for start, end in reversed(_names_and_numbers(question, language)):
+        old = question[start:end]
+        if old not in swaps and _mentions(within, old):
+            offered = stock.get(_shape(old), ())
+            fitting = (new for new in _from_anywhere(offered, rng) if taken.isdisjoint(_words(new)))
+            swaps[old] = next(fitting, old)
+            taken.update(_words(swaps[old]))
+        question = question[:start] + swaps.get(old, old) + question[end:]
+    return replace(Perturbed.unchanged(example), question=question)
 
 
 def _names_and_numbers(question: str, language: Language) -> list[Span]:
@@ -115,7 +147,7 @@ def _shape(text: str) -> str:
     return " ".join("A" if word.isupper() else "Aa" for word in text.split())
 
 
-def _from_anywhere(items: Sequence[str], rng: Random) -> Iterable[str]:
+def _from_anywhere(items: Sequence[T], rng: Random) -> Iterable[T]:
     """Every item once, from a random one on. A shuffle would take time for items that are never looked at."""
     first = rng.randrange(len(items)) if items else 0
     return (items[(first + step) % len(items)] for step in range(len(items)))
@@ -138,6 +170,11 @@ def _mentions(text: str, phrase: str) -> list[Span]:
 
 def _answer_mentions(example: Example) -> list[Span]:
     return [span for answer in example.answers if answer.strip() for span in _mentions(example.context, answer)]
+
+
+def _answer_sentences(example: Example, language: Language) -> list[str]:
+    spans, _ = _sentences_touching(example.context, example.spans or _answer_mentions(example), language)
+    return [example.context[start:end] for start, end in spans]
 
 
 def _sentences_touching(text: str, spans: Sequence[Span], language: Language) -> tuple[list[Span], list[Span]]:

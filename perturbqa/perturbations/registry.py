@@ -5,7 +5,7 @@ from functools import partial
 from typing import TypeVar, overload
 
 from perturbqa.data.example import Example
-from perturbqa.perturbations.natural import del_answer, mlm_question, near_miss
+from perturbqa.perturbations.natural import add_distractor, del_answer, mlm_question, near_miss, near_miss_local
 from perturbqa.perturbations.paper import del_func, del_que, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.spacing import despace, respace
@@ -22,8 +22,14 @@ PAPER: dict[str, Perturbation] = {
     "shuf_sent": shuf_sent,
 }
 # These names are not reserved, since version 0.1.0 let users have them. A user's function takes their place.
-NATURAL: dict[str, Perturbation] = {"near_miss": near_miss, "mlm_question": mlm_question, "del_answer": del_answer}
-CONTROLS: dict[str, Perturbation] = {"respace": respace, "despace": despace}
+NATURAL: dict[str, Perturbation] = {
+    "near_miss": near_miss,
+    "near_miss_local": near_miss_local,
+    "mlm_question": mlm_question,
+    "del_answer": del_answer,
+}
+DISTRACTOR = "add-distractor"  # no function can have this name, so reserving it takes none from a user
+CONTROLS: dict[str, Perturbation] = {"respace": respace, "despace": despace, DISTRACTOR: add_distractor}
 PERTURBATIONS = Registry("perturbation", reserved=[*PAPER, *CONTROLS, "clean", "none", "all", "untrained"])
 USERS = PERTURBATIONS.direct
 
@@ -48,10 +54,10 @@ def registered(plugins: Iterable[str] = ()) -> dict[str, Perturbation]:
 
 
 def is_natural(name: str, plugins: Iterable[str] = ()) -> bool:
-    """Whether it is one of our three. Another study's plugin does not take the name from this one."""
+    """Whether it is one of ours. Another study's plugin does not take the name from this one."""
     return name in NATURAL and name not in PERTURBATIONS.own(plugins)
 
 
 def natural_names() -> list[str]:
-    """For a table that knows only its views' names: those of our three that no user's function has."""
+    """For a table that knows only its views' names: those of ours that no user's function has."""
     return [name for name in NATURAL if name not in PERTURBATIONS.known()]

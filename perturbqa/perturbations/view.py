@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from random import Random
+from typing import cast
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.files import digest
 from perturbqa.perturbations.language import ENGLISH, Language
-from perturbqa.perturbations.natural import Guesser, Stock, blanks, del_answer, mlm_question, near_miss, stock_of
+from perturbqa.perturbations.natural import Guesser, Stock, add_distractor, blanks, del_answer, mlm_question, stock_of
 from perturbqa.perturbations.others import Others, by_id, takes_others
 from perturbqa.perturbations.paper import KeepAnswer, del_func, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
-from perturbqa.perturbations.registry import CONTROLS, PERTURBATIONS, Perturbation, is_natural, registered
+from perturbqa.perturbations.registry import DISTRACTOR, NATURAL, PERTURBATIONS, Perturbation, is_natural, registered
 
 CLEAN = "clean"
+_SWAPPING = {"near_miss", "near_miss_local", DISTRACTOR}  # these take names and numbers from the file's questions
 _REPEATED = 16  # examples on which a user's function is called twice
 
 # Every record's key holds what its perturbations do to these. Editing them makes all stored runs stale.
@@ -93,7 +95,7 @@ class View:
 
     def drawing_on(self, examples: Sequence[Example]) -> "View":
         """This view for the examples of one file, which a perturbation gets if it asks for `others`."""
-        is_needed = "near_miss" in self._natural_steps() or any(map(takes_others, self.users_functions.values()))
+        is_needed = _SWAPPING & set(self._natural_steps()) or any(map(takes_others, self.users_functions.values()))
         return replace(self, others=sorted(examples, key=by_id)) if is_needed else self
 
     def prepare(self, examples: Sequence[Example], seed: int = 0, epoch: int = 0) -> None:
@@ -110,7 +112,7 @@ class View:
         for step in steps[1:]:
             result = _chain(result, self._apply(step, result.example, rng))
         changed = result.changed
-        if self.spacing == "tokenized" and steps and steps[-1] not in CONTROLS:
+        if self.spacing == "tokenized" and steps and steps[-1] not in ("respace", "despace"):
             result = _chain(result, self._apply("respace", result.example, rng))
         return result, changed
 
@@ -158,7 +160,7 @@ class View:
         return [] if self.name == CLEAN else self.name.split("+")
 
     def _natural_steps(self) -> list[str]:
-        return [step for step in self._steps() if is_natural(step, self.plugins)]
+        return [step for step in self._steps() if is_natural(step, self.plugins) or step == DISTRACTOR]
 
     def _need_function_words(self) -> list[str]:
         natural = [step for step in self._natural_steps() if step != "del_answer"]
@@ -167,13 +169,15 @@ class View:
     @cached_property
     def _stock(self) -> Stock:
         if not self.others:
-            raise PerturbQAError("near_miss takes its names and numbers from a file's questions: give them as `others`")
+            raise PerturbQAError(f"{self.name} takes names and numbers from a file's questions: give them as `others`")
         return stock_of(self.others, self.language)
 
     def _apply(self, step: str, example: Example, rng: Random) -> Perturbed:
+        if step == DISTRACTOR:
+            return add_distractor(example, rng, self._stock, self.others, self.language)
         if is_natural(step, self.plugins):
-            if step == "near_miss":
-                return near_miss(example, rng, self._stock, self.language)
+            if step in _SWAPPING:
+                return cast(Perturbed, NATURAL[step](example, rng, self._stock, self.language))
             if step == "mlm_question" and self.mlm:
                 return mlm_question(example, rng, self.mlm, self.language)
             return del_answer(example, rng, self.language)

@@ -9,6 +9,7 @@ epochs: 1
 batch_size: 16
 learning_rate: 1.5e-4
 entropy_share: 0.25
+check_share: true
 search: [del_func, del_que, shuf_word, shuf_sent]
 search_rule: smallest
 search_train_size: 1600

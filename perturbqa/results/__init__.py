@@ -4,7 +4,7 @@ from perturbqa.results.estimation import changes, estimates
 from perturbqa.results.learning import learnt
 from perturbqa.results.paper import paper_rows
 from perturbqa.results.rules import claims, paper_claims
-from perturbqa.results.runs import cues, curves, records, searches, words
+from perturbqa.results.runs import cues, curves, distracted, records, searches, words
 from perturbqa.results.selective import auroc, coverage_at, gap_within_sets, mean_risk, risk_coverage
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "coverage_at",
     "cues",
     "curves",
+    "distracted",
     "estimates",
     "gap_within_sets",
     "learnt",

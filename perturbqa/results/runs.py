@@ -57,6 +57,15 @@ def cues(study: Study) -> pd.DataFrame:
     return pd.concat(parts or [pd.DataFrame(columns=["tokenizer", "test", *sorted(fields)])], ignore_index=True)
 
 
+def distracted(study: Study) -> pd.DataFrame:
+    """The rows of the passages that end in a distracting sentence. `distracted` is 100 if the answer starts in it."""
+    tests = jobs.adversarial_tests(study.config)
+    starts = {(test.data, name): start for test in tests for name, start in study.distractors(test).starts.items()}
+    rows = study.frame("adversarial_variants")
+    start = pd.Series(map(starts.get, zip(rows["data"], rows["id"], strict=True)), rows.index, float)
+    return rows.assign(distracted=100.0 * (rows["start"] >= start))[start.notna()]
+
+
 def records(study: Study) -> pd.DataFrame:
     """One row per training and evaluation of each run: its data, commit, hardware, versions and time.
 

@@ -21,7 +21,9 @@ from perturbqa.study.jobs import (
     dev_tests,
     grid_jobs,
     ood_tests,
+    pilot_jobs,
     reference_jobs,
+    share_jobs,
     spacing_jobs,
 )
 from perturbqa.study.keys import EVALUATION_SEED
@@ -41,6 +43,8 @@ EXPERIMENTS: dict[str, Callable[[Config], list[Job]]] = {
     "adversarial_variants": lambda config: grid_jobs(config, adversarial_tests(config)),
     "headline": _headline_jobs,  # `none` and `all`, which a study may ask more questions than the others
     "lambda_search": all_search_jobs,
+    "entropy_share": share_jobs,
+    "pilot": pilot_jobs,
     "learning_curve": curve_jobs,
     "kept_answer": reference_jobs,
     "spacing": spacing_jobs,
@@ -115,7 +119,7 @@ def model_names(config: Config) -> dict[str, str]:
 
 
 def _condition(run: Run) -> str:
-    variant = f"lambdas x {run.scale:g}" if run.scale else run.spacing
+    variant = f"lambdas x {run.scale:g}" if run.scale else "every example" if run.entropy_share else run.spacing
     return f"{run.condition}, {variant}" if variant else run.condition
 
 

@@ -7,6 +7,7 @@ from typing import Literal
 
 from perturbqa.config import Config
 from perturbqa.perturbations.paper import KeepAnswer
+from perturbqa.perturbations.registry import DISTRACTOR, is_natural
 from perturbqa.perturbations.view import CLEAN, View
 
 UNTRAINED = "untrained"
@@ -19,7 +20,8 @@ _SPACING_VIEWS = (CLEAN, "shuf_sent", "shuf_sent+respace", "respace")
 class Run:
     """One model, trained once.
 
-    `weight`, `spacing` and `train_size` override the study's. `scale` multiplies each lambda that was searched for.
+    `weight`, `spacing`, `train_size` and `entropy_share` override the study's. `scale` multiplies each lambda that
+    was searched for.
     """
 
     model: str
@@ -29,6 +31,7 @@ class Run:
     spacing: str | None = None
     train_size: int | None = None
     scale: float | None = None
+    entropy_share: float | None = None
 
     @property
     def is_trained(self) -> bool:
@@ -40,14 +43,15 @@ class Run:
         return config.terms_of_all if self.condition == "all" else (self.condition,)
 
     def settings(self, config: Config) -> Config:
-        own = {"spacing": self.spacing or config.spacing, "train_size": self.train_size or config.train_size}
-        return config.model_copy(update=own)
+        own = {"spacing": self.spacing, "train_size": self.train_size, "entropy_share": self.entropy_share}
+        return config.model_copy(update={name: value for name, value in own.items() if value})
 
     def __str__(self) -> str:
         extras = [f"lambda {self.weight:g}"] if self.weight is not None else []
         extras += [f"{self.spacing} spacing"] if self.spacing else []
         extras += [f"lambdas x {self.scale:g}"] if self.scale else []
         extras += [f"{self.train_size} examples"] if self.train_size else []
+        extras += [f"entropy share {self.entropy_share:g}"] if self.entropy_share else []
         return ", ".join([Path(self.model).name, self.condition, *extras, f"seed {self.seed}"])
 
 
@@ -72,8 +76,15 @@ class Job:
 
 
 def dev_test(config: Config, view: View) -> Test:
-    reserved = config.search_size if config.search and config.search_rule != "f1" else 0
-    return Test(config.dev_data, view, config.eval_size, reserved=reserved)
+    is_held_out = (config.search and config.search_rule != "f1") or config.pilot or config.check_share
+    return Test(config.dev_data, view, config.eval_size, reserved=config.search_size if is_held_out else 0)
+
+
+def held_out_tests(config: Config, *views: str) -> tuple[Test, ...]:
+    """The dev questions that no result reports, clean and in these views."""
+    return tuple(
+        Test(config.dev_data, config.view(name), None, "held_out", config.search_size) for name in (CLEAN, *views)
+    )
 
 
 def dev_tests(config: Config) -> tuple[Test, ...]:
@@ -159,7 +170,7 @@ def is_scaled(config: Config, run: Run) -> bool:
 
 def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
     """`none` and each lambda of the grid, on clean and perturbed questions. For `all`, each scale of its lambdas."""
-    none = Run(model, "none", config.seeds[0], train_size=_fewer(config, config.search_train_size))
+    none = _short_run(config, model, "none")
     if perturbation == "all":
         runs, views = [replace(none, condition="all", scale=scale) for scale in SCALES], config.terms_of_all
     else:
@@ -167,9 +178,9 @@ def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
             [replace(none, condition=perturbation, weight=w) for w in sorted(config.lambda_grid)],
             (perturbation,),
         )
-    tests = tuple(dev_test(config, config.view(name)) for name in (CLEAN, *views))
-    if config.search_rule != "f1":
-        tests = tuple(Test(test.data, test.view, None, "held_out", config.search_size) for test in tests)
+    tests = held_out_tests(config, *views)
+    if config.search_rule == "f1":
+        tests = tuple(dev_test(config, test.view) for test in tests)
     return [Job(run, tests) for run in (none, *runs)]
 
 
@@ -177,6 +188,21 @@ def all_search_jobs(config: Config) -> list[Job]:
     pairs = [(model, name) for model in config.models for name in searches(config, model)]
     sources = dict.fromkeys(lambda_source(config, run.model) for run in grid_runs(config) if is_scaled(config, run))
     return [job for pair in (*pairs, *product(sources, ["all"])) for job in search_jobs(config, *pair)]
+
+
+def share_jobs(config: Config) -> list[Job]:
+    """A short run of `all`, and its twin whose entropy terms see every example."""
+    if not config.check_share or config.entropy_share == 1 or "all" not in config.conditions:
+        return []
+    run, tests = _short_run(config, config.models[0], "all"), held_out_tests(config, *config.terms_of_all)
+    return [Job(run, tests), Job(replace(run, entropy_share=1.0), tests)]
+
+
+def pilot_jobs(config: Config) -> list[Job]:
+    """`none`, and each perturbation of `pilot` under each lambda of the grid."""
+    none = _short_run(config, config.models[0], "none")
+    runs = [replace(none, condition=name, weight=w) for name, w in product(config.pilot, sorted(config.lambda_grid))]
+    return [Job(run, held_out_tests(config, DISTRACTOR)) for run in (none, *runs) if runs]
 
 
 def curve_jobs(config: Config) -> list[Job]:
@@ -212,16 +238,28 @@ def cue_tests(config: Config) -> list[tuple[str, Test]]:
     return list(product(config.tokenizers, tests))
 
 
+def distractor_tests(config: Config) -> list[Test]:
+    """The sets whose distractors are located unasked. A study of the paper's perturbations has no page for that."""
+    if not any(is_natural(name, config.plugins) for name in config.perturbations):
+        return []
+    return list(adversarial_tests(config))
+
+
 def all_jobs(config: Config) -> list[Job]:
     """The whole study, one job per run, in order of priority. The grid follows the search for its winners."""
     grid = [full_job(config, run) for run in grid_runs(config)]
-    trained = (*all_search_jobs(config), *grid, *curve_jobs(config), *spacing_jobs(config))
+    trials = (*all_search_jobs(config), *share_jobs(config), *pilot_jobs(config))
+    trained = (*trials, *grid, *curve_jobs(config), *spacing_jobs(config))
     merged: dict[Run, Job] = {}
     for job in (*reference_jobs(config), *sorted(trained, key=lambda job: is_follow_up(config, job.run.model))):
         earlier = merged.get(job.run, job)
         tests = tuple(dict.fromkeys(earlier.tests + job.tests))
         merged[job.run] = Job(job.run, tests, earlier.distributions or job.distributions)
     return list(merged.values())
+
+
+def _short_run(config: Config, model: str, condition: str) -> Run:
+    return Run(model, condition, config.seeds[0], train_size=_fewer(config, config.search_train_size))
 
 
 def _fewer(config: Config, train_size: int | None) -> int | None:

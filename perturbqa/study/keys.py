@@ -103,6 +103,9 @@ class Keys:
         inputs |= self._questions(test)
         return self._key(f"{_slug(tokenizer)}/cue/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs)
 
+    def distractors(self, test: Test) -> Key:
+        return self._key(f"distractors/{_slug(test.data)}-", SUFFIX, self._questions(test))
+
     def revision(self, model: str) -> str:
         return self._identity(f"the model {model}", lambda: revision_of(model, self._config.revisions.get(model)))
 

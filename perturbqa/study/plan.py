@@ -97,7 +97,7 @@ class _Clock:
             tokens = sum(
                 self._tokens(examples, config.view(name).drawing_on(examples)) for name in run.perturbations(config)
             )
-            tokens = self._tokens(examples, View(CLEAN)) + config.entropy_share * tokens
+            tokens = self._tokens(examples, View(CLEAN)) + run.settings(config).entropy_share * tokens
             seconds += share_left * config.epochs * tokens / self._training_rate()
             paid.update([key.name] if key else [])
         for test in job.tests:

@@ -99,6 +99,13 @@ class CueRecord(Record):
     ids_changed: list[bool]
 
 
+class DistractorRecord(Record):
+    """For each adversarial variant that only adds text to the end of its group's passage: where that text starts."""
+
+    data: DataUsed
+    starts: dict[str, int]
+
+
 class Manifest(Part):
     """What a finished study consists of. It lets the records be found again without any data or model."""
 

@@ -23,6 +23,7 @@ from perturbqa.study.jobs import (
     Test,
     all_jobs,
     cue_tests,
+    distractor_tests,
     is_scaled,
     is_searched,
     lambda_source,
@@ -31,7 +32,15 @@ from perturbqa.study.jobs import (
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
 from perturbqa.study.locks import is_claimed
-from perturbqa.study.records import CueRecord, Distribution, EvaluationRecord, Manifest, Rows, TrainingRecord
+from perturbqa.study.records import (
+    CueRecord,
+    DistractorRecord,
+    Distribution,
+    EvaluationRecord,
+    Manifest,
+    Rows,
+    TrainingRecord,
+)
 from perturbqa.study.search import search_table
 from perturbqa.study.store import Store, read_manifest, write_manifest
 
@@ -113,6 +122,8 @@ class Study:
         jobs = all_jobs(self.config)
         for tokenizer, test in cue_tests(self.config):  # first: they are quick, and a bad name should stop us early
             self.cue(tokenizer, test)
+        for test in distractor_tests(self.config):
+            self.distractors(test)
         self.complete(jobs)
         if not self.manifest and not self.read_only:
             write_manifest(self.store.folder, self._manifest())
@@ -163,6 +174,12 @@ class Study:
         if not self.store.read(name, CueRecord):
             self.worker.record_cue(tokenizer, test)
         return _present(self.store.read(name, CueRecord))
+
+    def distractors(self, test: Test) -> DistractorRecord:
+        name = self.keys.distractors(test).name
+        if not self.store.read(name, DistractorRecord):
+            self.worker.record_distractors(test)
+        return _present(self.store.read(name, DistractorRecord))
 
     def checkpoint(self, run: Run) -> Path:
         """The folder of the run's Hugging Face checkpoint."""

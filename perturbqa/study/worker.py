@@ -4,6 +4,7 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 from perturbqa.config import Config
 from perturbqa.files import remove, remove_partials, replacing
@@ -22,7 +23,15 @@ from perturbqa.study.ledger import Ledger, weights_digest
 from perturbqa.study.locks import claim
 from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
-from perturbqa.study.records import CueRecord, DistributionsRecord, EvaluationRecord, Provenance, TrainingRecord
+from perturbqa.study.records import (
+    CueRecord,
+    DataUsed,
+    DistractorRecord,
+    DistributionsRecord,
+    EvaluationRecord,
+    Provenance,
+    TrainingRecord,
+)
 
 
 class Worker:
@@ -77,9 +86,18 @@ class Worker:
     def record_cue(self, tokenizer: str, test: Test) -> None:
         key, examples, started = self.keys.cue(tokenizer, test), self.datasets.for_test(test), time.perf_counter()
         columns = evaluation.token_cue(load_tokenizer(*self.keys.source(tokenizer)), examples, test.view)
-        data = self.datasets.describe(test.data, len(examples))
+        self._record_of_data(CueRecord, key, self.datasets.describe(test.data, len(examples)), started, **columns)
+
+    def record_distractors(self, test: Test) -> None:
+        key, examples, started = self.keys.distractors(test), self.datasets.for_test(test), time.perf_counter()
+        data, starts = self.datasets.describe(test.data, len(examples)), evaluation.distractor_starts(examples)
+        self._record_of_data(DistractorRecord, key, data, started, starts=starts)
+
+    def _record_of_data(
+        self, kind: type[CueRecord | DistractorRecord], key: Key, data: DataUsed, started: float, **fields: Any
+    ) -> None:
         with claim(self.ledger.out, key.name, key.name):
-            record = CueRecord(inputs=key.inputs, provenance=self._since(started), data=data, **columns)
+            record = kind(inputs=key.inputs, provenance=self._since(started), data=data, **fields)
             self.ledger.store.write(key.name, record)
 
     def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> Reader:

@@ -7,16 +7,16 @@ from support import REAL_DATA, ROOT, needs_real_data, sample
 from perturbqa import load_config, read
 from perturbqa.data.example import subsample
 from perturbqa.files import digest
-from perturbqa.perturbations.registry import NATURAL
 
 PAGE = (ROOT / "book" / "guide" / "natural.md").read_text("utf-8")
 LABELS = pd.read_csv(ROOT / "book" / "guide" / "natural_labels.csv", dtype={"output_digest": str}).groupby(
     "perturbation"
 )
+NAMES = ("near_miss", "mlm_question", "del_answer")
 REVISIONS = load_config("cpu").revisions
 
 
-@pytest.mark.parametrize("name", NATURAL)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_counts_are_those_of_the_labels(name):
     labels = LABELS.get_group(name)["answerable_by_a_models_label"]
     (line,) = (line for line in PAGE.splitlines() if line.startswith(f"| `{name}`") and "%" in line)
@@ -25,7 +25,7 @@ def test_the_counts_are_those_of_the_labels(name):
 
 @needs_real_data
 @pytest.mark.usefixtures("cache_folder")
-@pytest.mark.parametrize("name", NATURAL)
+@pytest.mark.parametrize("name", NAMES)
 def test_the_labels_and_examples_are_of_todays_outputs(name):
     dev, view = read("squad_dev", REAL_DATA).examples, load_config(revisions=REVISIONS).view(name)
     locks = view.drawing_on(sample("dev"))(sample("dev")[2])

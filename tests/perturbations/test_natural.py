@@ -66,6 +66,43 @@ def test_what_a_perturbation_lacks_is_named(name, message):
         perturb(example(MILL, "1931"), name)
 
 
+@pytest.mark.parametrize(
+    ("answer", "expected"),
+    [("the mill", "Did Li Wei shut it in 1960?"), ("shut", "Did Ana Ruiz shut it in 1871?"), ("rope", None)],
+)
+def test_the_local_near_miss_swaps_only_what_the_answers_sentence_holds(answer, expected):
+    own = example(MILL, answer, "Did Ana Ruiz shut it in 1960?")
+    shown = perturb(own, "near_miss_local", others=asking("Did Li Wei leave in 1871?"))
+    assert (shown.question, shown.context) == (expected or own.question, MILL)
+
+
+ANSWERED = [
+    Example("a", "Where did Li Wei go in 1871?", "", ("Lima",)),
+    Example("b", "What burnt?", "", ("rope",)),  # which the passage holds
+    Example("c", "And WHAT sank?", "", ("a ferry",)),
+    Example("d", "What year was that?", "", ("1700",)),
+    Example("e", "What else?", ""),
+]
+
+
+@pytest.mark.parametrize(
+    ("question", "added"),
+    [
+        ("What did Ana Ruiz build?", " A ferry did Li Wei build."),
+        ("In 1931, she built what?", " In 1871, she built a ferry."),
+        ("In what year did Ana Ruiz build it?", " In 1700 did Li Wei build it."),
+        ("What did she build?", ""),
+        ("Name the work of Ana Ruiz.", ""),
+        ("When did Ana Ruiz build it?", ""),
+    ],
+)
+def test_a_distractor_is_the_near_miss_with_the_answer_of_a_like_question(question, added):
+    own = example(MILL, "the mill", question)
+    for seed in range(5):
+        shown = perturb(own, "add-distractor", seed, others=ANSWERED)
+        assert (shown.question, shown.context, shown.example.spans) == (question, MILL + added, own.spans)
+
+
 class Guessing:
     def __init__(self, *words):
         self.guesses = lambda blanks: [list(words) for _ in blanks]

@@ -4,7 +4,7 @@ import pytest
 
 from perturbqa import Study, load_config, results
 from perturbqa.notebook import about
-from perturbqa.study.jobs import Run, all_jobs, grid_runs, search_jobs
+from perturbqa.study.jobs import Run, all_jobs, grid_runs, search_jobs, share_jobs
 
 SETTINGS = {
     "perturbations": "del_que,shuf_word",
@@ -12,6 +12,8 @@ SETTINGS = {
     "search_rule": "smallest",
     "search_train_size": 4,
     "curve_sizes": "4",
+    "entropy_share": 0.5,
+    "check_share": True,
     "spacing_data": "[]",
 }
 
@@ -74,6 +76,16 @@ def test_the_search_and_the_results_agree_on_what_is_learnt(study):
     )
     (share,) = results.learnt(rows)["value"]
     assert study.search(study.config.models[0], "del_que")["learnt"][1.0] == pytest.approx(share)
+
+
+def test_the_twin_of_all_differs_from_the_searchs_winner_in_its_share_alone(study):
+    sampled, whole = (study.training(job.run) for job in share_jobs(study.config))
+    winner = study.search(study.config.models[0], "all")["chosen"].idxmax()
+    assert sampled == study.training(Run(study.config.models[0], "all", 0, train_size=4, scale=winner))
+    assert sampled.inputs == whole.inputs | {"entropy_share": 0.5}
+    assert sampled.counts["tokens"] < whole.counts["tokens"]
+    rows = study.frame("entropy_share")
+    assert set(rows["condition"]) == {"all", "all, every example"} and set(rows["part"]) == {"held_out"}
 
 
 def test_a_size_that_is_not_smaller_is_the_studys_own():
