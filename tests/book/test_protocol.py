@@ -1,0 +1,48 @@
+"""The figures on the minilm study's protocol page, held to its records. Without a manifest, those need the data."""
+
+import math
+import shutil
+
+import pytest
+from support import REAL_DATA, ROOT, needs_real_data
+
+from perturbqa import Study, load_config, results
+from perturbqa.study.jobs import share_jobs
+
+PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
+
+
+@pytest.fixture(scope="module")
+def study(tmp_path_factory):
+    out = tmp_path_factory.mktemp("minilm")
+    shutil.copytree(ROOT / "book" / "studies" / "minilm", out / "records")
+    return Study("minilm", out=out, data_dir=REAL_DATA, read_only=True)
+
+
+@needs_real_data
+def test_the_table_is_the_searchs(study):
+    for name in (*study.config.perturbations, "all"):
+        tried = study.search(study.config.models[0], name)
+        rise, chosen = tried["clean_entropy"] - tried["clean_entropy"][0], tried["chosen"].idxmax()
+        (weight,) = set(study.lambdas(study.run(name)).values())
+        assert f"| `{name}` | {weight:g} | {tried['learnt'][chosen]:.0f}% | {rise[chosen]:+.2f} |" in PAGE
+    assert f"at {rise[1]:+.2f} nats" in PAGE
+    assert study.search(study.config.models[0], "shuf_sent")["learnt"].max() < 50
+
+
+@needs_real_data
+def test_the_t4_preset_has_the_lambdas_of_the_search(study):
+    chosen = {name: study.lambdas(study.run(name))[name] for name in study.config.perturbations}
+    assert load_config("t4").lambdas == chosen
+
+
+@needs_real_data
+def test_sampling_passed_its_check(study):
+    rows = study.frame("entropy_share")
+    entropy = rows.pivot_table("entropy", "view", "condition")
+    apart = (entropy["all"] - entropy["all, every example"]).abs().max()
+    change = results.changes(rows.query("view == 'clean'"), "f1", against="all, every example").iloc[0]
+    assert apart <= 0.5 and change["low"] < 0 < change["high"]
+    sampled, whole = (study.training(job.run).counts["tokens"] for job in share_jobs(study.config))
+    assert f"more than {math.ceil(100 * apart) / 100} nats" in PAGE and f"{sampled / whole:.0%} of the tokens" in PAGE
+    assert "{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in PAGE
