@@ -30,7 +30,7 @@ def test_the_obvious_pivot_gives_the_published_table_5():
 
 def test_every_condition_of_an_experiment_has_the_same_questions_once():
     rows = Study("published").frame()
-    assert set(rows["experiment"]) == set(EXPERIMENTS) - {"learning_curve"}  # it has no `curve_sizes`
+    assert set(rows["experiment"]) == set(EXPERIMENTS) - {"learning_curve", "entropy_share", "pilot"}  # not set there
     assert not rows.duplicated(["experiment", "model", "condition", "lambda", "seed", "test", "id"]).any()
     asked = rows.groupby(["experiment", "model", "test", "condition"])["unit"].agg(frozenset)
     assert (asked.groupby(["experiment", "model", "test"]).nunique() == 1).all()
