@@ -58,17 +58,13 @@ def add_distractor(
     "Who built Oslo?" may add "Li Wei built Lima." The words keep their order, so the grammar is often bad.
     """
     missed = near_miss(example, rng, stock, language)
-    if missed.changed and (asking := _ASKING.search(missed.question)):
-        taken = set(_words(f"{missed.question} {example.context}"))
-        for other in _from_anywhere(others, rng):
-            alike = _ASKING.search(other.question)
-            if alike and alike[0].lower() == asking[0].lower() and other.answers:
-                words = _words(other.answers[0])
-                if words and taken.isdisjoint(words):
-                    told = missed.question[: asking.start()] + other.answers[0] + missed.question[asking.end() :]
-                    context = f"{example.context} {told[0].upper()}{told[1:].rstrip('? ')}."
-                    return replace(Perturbed.unchanged(example), context=context)
-    return Perturbed.unchanged(example)
+    asking = _ASKING.search(missed.question) if missed.changed else None
+    answer = asking and _answer_to_another(asking[0], _from_anywhere(others, rng), missed.example)
+    if not asking or not answer:
+        return Perturbed.unchanged(example)
+    told = missed.question[: asking.start()] + answer + missed.question[asking.end() :]
+    context = f"{example.context} {told[0].upper()}{told[1:].rstrip('? ')}."
+    return replace(Perturbed.unchanged(example), context=context)
 
 
 def stock_of(examples: Iterable[Example], language: Language = ENGLISH) -> Stock:
@@ -79,11 +75,11 @@ def stock_of(examples: Iterable[Example], language: Language = ENGLISH) -> Stock
     return {shape: sorted(found) for shape, found in by_shape.items()}
 
 
-def mlm_question(example: Example, rng: Random, model: Guesser, language: Language = ENGLISH) -> Perturbed:
+def mlm_question(example: Example, rng: Random, mlm: Guesser, language: Language = ENGLISH) -> Perturbed:
     """Replace a content word that the question shares with the answer's sentence by a likely one that neither has."""
     taken = {word[:_STEM] for word in _words(f"{example.question} {example.context}")}
     for before, after in blanks(example, rng, language):
-        for word in model.guesses([(before, after)])[0]:
+        for word in mlm.guesses([(before, after)])[0]:
             is_content = not language.is_function_word(word.lower(), starts_sentence=True)
             if is_content and word.casefold()[:_STEM] not in taken:
                 cased = word[0].upper() + word[1:] if example.question[len(before)].isupper() else word
@@ -123,6 +119,17 @@ def _swap(example: Example, rng: Random, stock: Stock, language: Language, withi
             taken.update(_words(swaps[old]))
         question = question[:start] + swaps.get(old, old) + question[end:]
     return replace(Perturbed.unchanged(example), question=question)
+
+
+def _answer_to_another(asking: str, others: Iterable[Example], example: Example) -> str | None:
+    """That of the first question that asks in the same words, such as "how many", and whose answer is new here."""
+    taken = set(_words(f"{example.question} {example.context}"))
+    for other in others:
+        alike = _ASKING.search(other.question)
+        words = _words(other.answers[0]) if alike and alike[0].lower() == asking.lower() and other.answers else []
+        if words and taken.isdisjoint(words):
+            return other.answers[0]
+    return None
 
 
 def _names_and_numbers(question: str, language: Language) -> list[Span]:

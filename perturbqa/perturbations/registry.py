@@ -1,7 +1,8 @@
 """Perturbations by name: the paper's, our natural ones and controls, and those that users register."""
 
+import inspect
 from collections.abc import Callable, Iterable
-from functools import partial
+from functools import cache, partial
 from typing import TypeVar, overload
 
 from perturbqa.data.example import Example
@@ -13,24 +14,26 @@ from perturbqa.plugins import Registry
 from perturbqa.plugins import load_plugin as load_plugin
 
 Perturbation = Callable[..., Perturbed | Example | str | tuple[str, str]]
+BuiltIn = Callable[..., Perturbed]
 P = TypeVar("P", bound=Perturbation)
 
-PAPER: dict[str, Perturbation] = {
+PAPER: dict[str, BuiltIn] = {
     "del_func": del_func,
     "del_que": del_que,
     "shuf_word": shuf_word,
     "shuf_sent": shuf_sent,
 }
 # These names are not reserved, since version 0.1.0 let users have them. A user's function takes their place.
-NATURAL: dict[str, Perturbation] = {
+NATURAL: dict[str, BuiltIn] = {
     "near_miss": near_miss,
     "near_miss_local": near_miss_local,
     "mlm_question": mlm_question,
     "del_answer": del_answer,
 }
+CONTROLS: dict[str, BuiltIn] = {"respace": respace, "despace": despace}
 DISTRACTOR = "add-distractor"  # no function can have this name, so reserving it takes none from a user
-CONTROLS: dict[str, Perturbation] = {"respace": respace, "despace": despace, DISTRACTOR: add_distractor}
-PERTURBATIONS = Registry("perturbation", reserved=[*PAPER, *CONTROLS, "clean", "none", "all", "untrained"])
+_RESERVED = PAPER | CONTROLS | {DISTRACTOR: add_distractor}
+PERTURBATIONS = Registry("perturbation", reserved=[*_RESERVED, "clean", "none", "all", "untrained"])
 USERS = PERTURBATIONS.direct
 
 
@@ -50,7 +53,17 @@ def register(function: P | None = None, *, version: object = None) -> P | Callab
 
 
 def registered(plugins: Iterable[str] = ()) -> dict[str, Perturbation]:
-    return PAPER | NATURAL | PERTURBATIONS.known(plugins) | CONTROLS
+    return {**PAPER, **NATURAL, **PERTURBATIONS.known(plugins), **_RESERVED}
+
+
+def built_in(name: str, plugins: Iterable[str] = ()) -> BuiltIn | None:
+    return NATURAL[name] if is_natural(name, plugins) else _RESERVED.get(name)
+
+
+@cache
+def needs(function: BuiltIn) -> tuple[str, ...]:
+    """Its parameters after `example` and `rng`. A view passes its own attributes of these names."""
+    return tuple(inspect.signature(function).parameters)[2:]
 
 
 def is_natural(name: str, plugins: Iterable[str] = ()) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from random import Random
-from typing import cast
+from typing import Any
 
 import numpy as np
 
@@ -14,51 +14,15 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line, suggestion
 from perturbqa.files import digest
 from perturbqa.perturbations.language import ENGLISH, Language
-from perturbqa.perturbations.natural import Guesser, Stock, add_distractor, blanks, del_answer, mlm_question, stock_of
+from perturbqa.perturbations.natural import Guesser, Stock, blanks, stock_of
 from perturbqa.perturbations.others import Others, by_id, takes_others
-from perturbqa.perturbations.paper import KeepAnswer, del_func, shuf_sent, shuf_word
+from perturbqa.perturbations.paper import KeepAnswer
 from perturbqa.perturbations.perturbed import Perturbed
-from perturbqa.perturbations.registry import DISTRACTOR, NATURAL, PERTURBATIONS, Perturbation, is_natural, registered
+from perturbqa.perturbations.probes import NATURAL_PROBES, PROBES
+from perturbqa.perturbations.registry import CONTROLS, PAPER, PERTURBATIONS, Perturbation, built_in, needs, registered
 
 CLEAN = "clean"
-_SWAPPING = {"near_miss", "near_miss_local", DISTRACTOR}  # these take names and numbers from the file's questions
 _REPEATED = 16  # examples on which a user's function is called twice
-
-# Every record's key holds what its perturbations do to these. Editing them makes all stored runs stale.
-_PROBES = (
-    Example(
-        "probe1",
-        "Who didn't sign the U.S. treaty in May?",
-        "Dr. Ana Ruiz (born 1950) won 24–10 in the US, earning $1,250.5 or 3% more. She said: \"It's a well-known "
-        "trick!\" Her rival, Tom Okafor, didn't sign it in May. Was that wise? Nobody at R&D knows",
-        ("Tom Okafor",),
-        ((123, 133),),
-    ),
-    Example(
-        "probe2",
-        "when did the town 's bridge open",
-        "The town 's bridge , a long - running project , opened in 1931 . It cost `` too much '' ( they said ) .",
-        ("in 1931 .",),
-        ((55, 64),),
-    ),
-    Example("probe3", "Where is the café?", "The naïve café is in Zürich.", ("Zürich",), ((21, 27),)),
-    Example(
-        "probe4",
-        "How many of them could not be moved, and why?",
-        "During the flood, seven of these boats were lost because no one had tied them up.\n\nTwo others, which "
-        "were very heavy, could not be moved; both remain there. After that winter, each owner would pay for a "
-        "rope. They have done so ever since.",
-        ("Two", "Two others"),
-        ((83, 86), (83, 93)),
-    ),
-)
-# The natural perturbations need questions with names and numbers.
-_NATURAL_PROBES = (
-    *_PROBES,
-    Example("probe5", "What did Ana Ruiz's firm sell in 1990?", "Ana Ruiz sold rope in 1990. It rained.", ("rope",)),
-    Example("probe6", "Who led NASA to Mars in 2004?", "Eve led NASA to Mars in 2004. Eve left. Why?", ("Eve",)),
-    Example("probe7", "Did Tom Okafor or Li Wei leave Oslo for Lima in 1871 or 1902?", "Li Wei left. Yes.", ("Yes",)),
-)
 
 
 @dataclass(frozen=True)
@@ -77,7 +41,7 @@ class View:
         for step in self._steps():
             if step not in registered():
                 raise PerturbQAError(f"Unknown perturbation {step!r}; {suggestion(step, registered())}")
-        if "mlm_question" in self._natural_steps() and not self.mlm:
+        if self._steps_needing("mlm") and not self.mlm:
             raise PerturbQAError("mlm_question needs a masked language model: give mlm=perturbqa.MaskedModel(NAME)")
         if (needing := self._need_function_words()) and self.language.code != "en" and not self.language.function_words:
             raise PerturbQAError(
@@ -91,11 +55,11 @@ class View:
     @property
     def users_functions(self) -> dict[str, Perturbation]:
         known = PERTURBATIONS.known(self.plugins)
-        return {step: known[step] for step in self._steps() if step in known and step not in self._natural_steps()}
+        return {step: known[step] for step in self._steps() if step in known and not built_in(step, self.plugins)}
 
     def drawing_on(self, examples: Sequence[Example]) -> "View":
         """This view for the examples of one file, which a perturbation gets if it asks for `others`."""
-        is_needed = _SWAPPING & set(self._natural_steps()) or any(map(takes_others, self.users_functions.values()))
+        is_needed = self._steps_needing("stock") or any(map(takes_others, self.users_functions.values()))
         return replace(self, others=sorted(examples, key=by_id)) if is_needed else self
 
     def prepare(self, examples: Sequence[Example], seed: int = 0, epoch: int = 0) -> None:
@@ -112,7 +76,7 @@ class View:
         for step in steps[1:]:
             result = _chain(result, self._apply(step, result.example, rng))
         changed = result.changed
-        if self.spacing == "tokenized" and steps and steps[-1] not in ("respace", "despace"):
+        if self.spacing == "tokenized" and steps and steps[-1] not in CONTROLS:
             result = _chain(result, self._apply("respace", result.example, rng))
         return result, changed
 
@@ -125,7 +89,8 @@ class View:
 
     def fingerprint(self) -> str:
         """A digest of what this view does, not of its source, so that refactoring costs no run."""
-        view, probes = (self.drawing_on(_NATURAL_PROBES), _NATURAL_PROBES) if self._natural_steps() else (self, _PROBES)
+        is_natural = any(built_in(step, self.plugins) for step in self._steps() if step not in PAPER | CONTROLS)
+        view, probes = (self.drawing_on(NATURAL_PROBES), NATURAL_PROBES) if is_natural else (self, PROBES)
         view._require_repeatable(probes)
         outputs: list[object] = [view._text(probe, seed) for probe in probes for seed in (0, 1)]
         outputs += [self.mlm.revision] if self.mlm else []
@@ -159,33 +124,24 @@ class View:
     def _steps(self) -> list[str]:
         return [] if self.name == CLEAN else self.name.split("+")
 
-    def _natural_steps(self) -> list[str]:
-        return [step for step in self._steps() if is_natural(step, self.plugins) or step == DISTRACTOR]
+    def _steps_needing(self, *fields: str) -> list[str]:
+        functions = {step: built_in(step, self.plugins) for step in self._steps()}
+        return [step for step, function in functions.items() if function and set(fields) & set(needs(function))]
 
     def _need_function_words(self) -> list[str]:
-        natural = [step for step in self._natural_steps() if step != "del_answer"]
-        return [step for step in self._steps() if step in ("del_func", *natural)]
+        """Those that tell names or content words from the rest do too."""
+        return ["del_func"] * ("del_func" in self._steps()) + self._steps_needing("stock", "mlm")
 
     @cached_property
-    def _stock(self) -> Stock:
+    def stock(self) -> Stock:
         if not self.others:
             raise PerturbQAError(f"{self.name} takes names and numbers from a file's questions: give them as `others`")
         return stock_of(self.others, self.language)
 
     def _apply(self, step: str, example: Example, rng: Random) -> Perturbed:
-        if step == DISTRACTOR:
-            return add_distractor(example, rng, self._stock, self.others, self.language)
-        if is_natural(step, self.plugins):
-            if step in _SWAPPING:
-                return cast(Perturbed, NATURAL[step](example, rng, self._stock, self.language))
-            if step == "mlm_question" and self.mlm:
-                return mlm_question(example, rng, self.mlm, self.language)
-            return del_answer(example, rng, self.language)
-        if step == "shuf_word":
-            return shuf_word(example, rng, self.keep_answer, self.language)
-        if step in ("del_func", "shuf_sent"):
-            return (del_func if step == "del_func" else shuf_sent)(example, rng, self.language)
-        function = registered(self.plugins)[step]
+        if ours := built_in(step, self.plugins):
+            return ours(example, rng, **{name: getattr(self, name) for name in needs(ours)})
+        function = self.users_functions[step]
         extra = {"others": Others(self.others, less=example)} if takes_others(function) else {}
         if extra and not extra["others"]:
             raise PerturbQAError(f"Perturbation {step!r} draws on `others`, and there is no other example")
@@ -194,21 +150,26 @@ class View:
         except Exception as error:
             cause = f"{type(error).__name__}: {first_line(error)}"
             raise PerturbQAError(f"Perturbation {step!r} failed on question {example.id!r}: {cause}") from error
-        match result:
-            case Perturbed():
-                return result
-            case str(context):
-                question = example.question
-            case (str(question), str(context)) | Example(question=question, context=context):
-                pass
-            case _:
-                raise PerturbQAError(
-                    f"Perturbation {step!r} returned {type(result).__name__}; "
-                    "return the new context, or a (question, context) pair"
-                )
-        if context == example.context:
-            return replace(Perturbed.unchanged(example), question=question)
-        return Perturbed(example, question, context)
+        return _as_perturbed(result, example, step)
+
+
+def _as_perturbed(result: Any, example: Example, step: str) -> Perturbed:
+    """From whichever of its four forms a user's function returned."""
+    match result:
+        case Perturbed():
+            return result
+        case str(context):
+            question = example.question
+        case (str(question), str(context)) | Example(question=question, context=context):
+            pass
+        case _:
+            raise PerturbQAError(
+                f"Perturbation {step!r} returned {type(result).__name__}; "
+                "return the new context, or a (question, context) pair"
+            )
+    if context == example.context:
+        return replace(Perturbed.unchanged(example), question=question)
+    return Perturbed(example, question, context)
 
 
 def _rng(example: Example, seed: int, epoch: int) -> Random:

@@ -119,8 +119,9 @@ def model_names(config: Config) -> dict[str, str]:
 
 
 def _condition(run: Run) -> str:
-    variant = f"lambdas x {run.scale:g}" if run.scale else "every example" if run.entropy_share else run.spacing
-    return f"{run.condition}, {variant}" if variant else run.condition
+    """With whatever sets the run apart from the others of its experiment."""
+    variants = [run.scale and f"lambdas x {run.scale:g}", run.entropy_share and "every example", run.spacing]
+    return ", ".join([run.condition, *(variant for variant in variants if variant)])
 
 
 def _lambdas(study: Study, run: Run) -> dict[str, float]:

@@ -76,6 +76,7 @@ class Job:
 
 
 def dev_test(config: Config, view: View) -> Test:
+    """Questions are reserved even if no trial is run, so that a subset of `conditions` keeps the study's questions."""
     is_held_out = (config.search and config.search_rule != "f1") or config.pilot or config.check_share
     return Test(config.dev_data, view, config.eval_size, reserved=config.search_size if is_held_out else 0)
 

@@ -4,7 +4,7 @@ import pytest
 
 from perturbqa import Study, load_config, results
 from perturbqa.notebook import about
-from perturbqa.study.jobs import Run, all_jobs, grid_runs, search_jobs, share_jobs
+from perturbqa.study.jobs import Run, all_jobs, dev_tests, grid_runs, search_jobs, share_jobs
 
 SETTINGS = {
     "perturbations": "del_que,shuf_word",
@@ -99,3 +99,9 @@ def test_the_minilm_study_asks_its_18_runs_the_same_questions():
     (tests,) = {jobs[run].tests for run in grid_runs(config)}
     assert len(grid_runs(config)) == 18
     assert [test.size for test in tests] == [500] * 5 + [300] * 5 + [500] * 2
+
+
+@pytest.mark.parametrize("trial", [{"search": "del_que"}, {"pilot": "near_miss"}, {"check_share": True}])
+def test_a_subset_of_the_conditions_keeps_the_studys_questions(trial):
+    whole = dev_tests(load_config("demo", entropy_share=0.5, **trial))
+    assert whole[0].reserved and dev_tests(load_config("demo", entropy_share=0.5, conditions="none", **trial)) == whole
