@@ -3,6 +3,7 @@
 from perturbqa.results.estimation import changes, estimates
 from perturbqa.results.learning import learnt
 from perturbqa.results.paper import paper_rows
+from perturbqa.results.protocols import natural_predictions, predictions
 from perturbqa.results.rules import claims, paper_claims
 from perturbqa.results.runs import cues, curves, distracted, records, searches, words
 from perturbqa.results.selective import auroc, coverage_at, gap_within_sets, mean_risk, risk_coverage
@@ -19,8 +20,10 @@ __all__ = [
     "gap_within_sets",
     "learnt",
     "mean_risk",
+    "natural_predictions",
     "paper_claims",
     "paper_rows",
+    "predictions",
     "records",
     "risk_coverage",
     "searches",
