@@ -23,6 +23,7 @@ parts:
         title: "Table 5: other domains"
       - file: notebooks/adversarial
         title: "Table 6: distracting sentences"
+      - file: notebooks/learning_curve
       - file: book/related_work
       - file: book/conclusion
   - caption: Beyond the paper
@@ -30,6 +31,7 @@ parts:
       - file: notebooks/selective_prediction
       - file: notebooks/causal_effect
         title: "Equation 6: the causal effect"
+      - file: notebooks/two_studies
       - file: notebooks/kept_answer
       - file: notebooks/spacing
   - caption: Check our work

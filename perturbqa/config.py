@@ -29,7 +29,8 @@ from perturbqa.setting_types import (
     split_pairs,
 )
 
-PUBLISHED = "published"
+PUBLISHED = "published"  # the first study, which continues a QA checkpoint
+MAIN_STUDY = "published/minilm"  # what most chapters show
 MANIFEST = "manifest.json"
 PRESET_FOLDER = Path(__file__).parent / "presets"
 TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm", "natural", "t4")
@@ -38,7 +39,7 @@ TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm", "natural", "t4")
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
 RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers", "train_size")
 
-# The winners of our published search. The paper does not list its own.
+# The winners of the first study's search. The paper does not list its own.
 DEFAULT_LAMBDAS = {"del_func": 5.0, "del_que": 0.1, "shuf_word": 5.0, "shuf_sent": 0.1}
 
 

@@ -12,12 +12,13 @@ from typing import Any
 import yaml
 from IPython.display import display
 
-from perturbqa.config import Config, require_settings
+from perturbqa.config import MAIN_STUDY, PUBLISHED, Config, require_settings
 from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style
 from perturbqa.display.html import paragraph
-from perturbqa.display.origin import about
+from perturbqa.display.origin import about, training_preset
 from perturbqa.display.tables import interval_table, styled
 from perturbqa.errors import PerturbQAError, suggestion
+from perturbqa.study.jobs import all_jobs
 from perturbqa.study.study import Study
 
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "read_study",
     "stop_unless",
     "styled",
+    "with_perturbation",
 ]
 
 _GPU_PRESETS = ("colab", "paper", "t4")
@@ -42,7 +44,7 @@ def open_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
 
     Any setting can be a parameter; `None` keeps the preset's value. A name that is neither is an error.
     """
-    return Study(namespace["preset"], **study_options(namespace, own))
+    return _study(namespace, study_options(namespace, own))
 
 
 def read_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
@@ -52,7 +54,16 @@ def read_study(namespace: Mapping[str, Any], own: Sequence[str] = ()) -> Study:
     options = study_options(namespace, own)
     if ran_elsewhere and is_on_colab and not shutil.which("nvidia-smi"):  # asking torch would take seconds
         options["read_only"] = True
-    return Study(namespace["preset"], **options)
+    return _study(namespace, options)
+
+
+def with_perturbation(study: Study, named: str, weight: float) -> Study:
+    """The study's recipe and tests, with one condition: the perturbation `NAME` or `FILE.py:NAME` under this lambda."""
+    plugin, _, name = str(named).rpartition(":")
+    preset, settings = training_preset(study)
+    plugins = list(dict.fromkeys(filter(None, [*study.config.plugins, plugin])))
+    settings |= {"plugins": plugins, "perturbations": [name], "conditions": [name], "lambdas": {name: weight}}
+    return Study(preset, out=study.out, data_dir=study.data_dir, read_only=study.read_only, **settings)
 
 
 def stop_unless(is_there: object, reason: str) -> None:
@@ -88,14 +99,39 @@ def study_options(namespace: Mapping[str, Any], own: Sequence[str]) -> dict[str,
     return {"config": _path(namespace, "config"), "out": out, "data_dir": _path(namespace, "data_dir"), **settings}
 
 
+def _study(namespace: Mapping[str, Any], options: Mapping[str, Any]) -> Study:
+    """Notebooks once defaulted to `published`, so a papermill call with no preset may count on its records."""
+    preset, passed = namespace["preset"], _assigned(_latest_cells(namespace["In"]).get(_PARAMETER_CELLS[1], ""))
+    if preset == MAIN_STUDY and passed and "preset" not in passed and not _is_complete(preset, options):
+        display(paragraph(f"{preset} has no records for these settings, so this page reads {PUBLISHED}."))
+        preset = PUBLISHED
+    return Study(preset, **options)
+
+
+def _is_complete(preset: str, options: Mapping[str, Any]) -> bool:
+    try:
+        study = Study(preset, **options)
+        return not study.overrides() or all(map(study.is_done, all_jobs(study.config)))
+    except PerturbQAError:  # a model or a data set that the manifest does not know
+        return False
+
+
 def _parameter_names(history: Sequence[str]) -> list[str]:
     """What the latest parameter cells assign. papermill itself only warns about a name that it does not know."""
-    latest = {title: cell for cell in history for title in _PARAMETER_CELLS if cell.startswith(title)}
+    latest = _latest_cells(history)
     if not latest:
         raise PerturbQAError(
             f"Run the notebook's first cell, which begins with {_PARAMETER_CELLS[0]!r}, before this one"
         )
-    assignments = [node for cell in latest.values() for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
+    return [name for cell in latest.values() for name in _assigned(cell)]
+
+
+def _latest_cells(history: Sequence[str]) -> dict[str, str]:
+    return {title: cell for cell in history for title in _PARAMETER_CELLS if cell.startswith(title)}
+
+
+def _assigned(cell: str) -> list[str]:
+    assignments = [node for node in ast.parse(cell).body if isinstance(node, ast.Assign)]
     return [ast.unparse(target) for assignment in assignments for target in assignment.targets]
 
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
-from perturbqa.config import PUBLISHED, TRAINING_PRESETS, parse_assignments
+from perturbqa.config import MAIN_STUDY, PUBLISHED, TRAINING_PRESETS, parse_assignments
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import is_main_process, process_count, say
 from perturbqa.study.jobs import all_jobs, full_job
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def with_study(command: Callable[..., None]) -> Callable[..., None]:
     """Give a command the options that define a study, and pass it that study."""
-    presets = ", ".join([*TRAINING_PRESETS, PUBLISHED])
+    presets = ", ".join([*TRAINING_PRESETS, MAIN_STUDY, PUBLISHED])
 
     @click.option("--preset", default="demo", show_default=True, help=f"{presets}, or a folder that `publish` wrote.")
     @config_option

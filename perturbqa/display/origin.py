@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
-from perturbqa.config import PUBLISHED
+from perturbqa.config import MAIN_STUDY, PUBLISHED
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import SAMPLES, title_of
 from perturbqa.display.html import Html, box, paragraph
@@ -13,13 +13,18 @@ from perturbqa.study.jobs import Job, Run, Test
 from perturbqa.study.records import DataUsed, TrainingRecord
 from perturbqa.study.study import Study
 
-
-def about(study: Study, *experiments: str) -> Html:
-    """What made the figures and tables of these experiments. It makes their records first, if there are none."""
-    return describe(study, [job for name in experiments for job in jobs_of(study.config, name)])
+_OURS = {MAIN_STUDY: "our main study", PUBLISHED: "our first study"}
 
 
-def describe(study: Study, jobs: Sequence[Job]) -> Html:
+def about(study: Study, *experiments: str, written_for: str = MAIN_STUDY) -> Html:
+    """What made the figures and tables of these experiments. It makes their records first, if there are none.
+
+    `written_for` is the preset that the page's prose describes.
+    """
+    return describe(study, [job for name in experiments for job in jobs_of(study.config, name)], written_for)
+
+
+def describe(study: Study, jobs: Sequence[Job], written_for: str = MAIN_STUDY) -> Html:
     study.complete(jobs)
     trainings, tested = _trainings(study, jobs), _tested(study, jobs)
     facts = [f"Preset {_preset(study)}."]
@@ -29,12 +34,13 @@ def describe(study: Study, jobs: Sequence[Job]) -> Html:
         facts.append(f"Training: {_training(study, trainings)}.")
     if tested:
         facts.append(f"Questions: {_questions(tested)}.")
-    return box([*_warnings(study), paragraph(" ".join([*facts, data_note(study, jobs)]).strip(), "This run.")])
+    note = paragraph(" ".join([*facts, data_note(study, jobs)]).strip(), "This run.")
+    return box([*_warnings(study, written_for), note])
 
 
-def warnings(study: Study) -> Html:
-    """What a reader must know before any number of this study: nothing, if it is the published one."""
-    return box(_warnings(study))
+def warnings(study: Study, written_for: str = MAIN_STUDY) -> Html:
+    """What a reader must know before any number of this study: nothing, if the page was written for it."""
+    return box(_warnings(study, written_for))
 
 
 def is_evidence(study: Study) -> bool:
@@ -57,13 +63,14 @@ def training_preset(study: Study) -> tuple[str, dict[str, Any]]:
     return preset, study.overrides(preset)
 
 
-def _warnings(study: Study) -> list[Html]:
+def _warnings(study: Study, written_for: str) -> list[Html]:
     parts = []
     if not is_evidence(study):
         sample = "They come from a small, model-written sample, and only show that the machinery works."
         parts.append(paragraph(sample, "These numbers are not evidence."))
-    if study.preset != PUBLISHED:
-        parts.append(paragraph("Figures and tables are this run's. The written findings are the published study's."))
+    if study.preset != written_for:
+        whose = _OURS.get(written_for, written_for)
+        parts.append(paragraph(f"Figures and tables are this run's. The written findings are those of {whose}."))
     if study.manifest and study.manifest.label:
         parts.append(paragraph("", study.manifest.label))
     return parts

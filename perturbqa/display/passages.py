@@ -58,13 +58,13 @@ def show_views(config: Config, example: Example, seed: int = 0, others: Sequence
     return join(parts)
 
 
-def before_and_after(study: Study, run: Run) -> Html:
+def before_and_after(study: Study, run: Run, first: str = "shuf_word") -> Html:
     """Before is the checkpoint as it is, if that is among the `reference_models`, and else the run of `none`."""
     is_reference = run.model in study.config.reference_models
     before = replace(run, condition=UNTRAINED if is_reference else "none")
     after = "After training to doubt" if run.perturbations(study.config) else f"Under the condition {run.condition}"
     sides = {"Before" if is_reference else "Trained as usual": before, after: run}
-    return shaded({title: words(study, side) for title, side in sides.items()})
+    return shaded({title: words(study, side) for title, side in sides.items()}, first)
 
 
 def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:

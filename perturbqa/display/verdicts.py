@@ -17,7 +17,7 @@ STATEMENTS = {
     "unseen": ("It often stays sure on other damage", "cross_perturbation", "Table 3"),
     "all": ("Training on all four kinds teaches all four", "cross_perturbation", "Table 3"),
     "clean": ("Accuracy on intact questions is unharmed", "cross_perturbation", "Table 4"),
-    "encoder": ("RoBERTa can learn shuffled sentences, and BERT cannot", "spacing", "Table 3"),
+    "encoder": ("RoBERTa can learn shuffled sentences, and BERT cannot", "cross_perturbation", "Table 3"),
 }
 _IN_BOOK = 'class="in-book" style="display:none"'  # the book's style sheet shows these links, which work only there
 

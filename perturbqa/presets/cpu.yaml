@@ -1,4 +1,4 @@
-# The study that the book publishes: real data, subsampled, continuing from a small QA checkpoint.
+# The book's first study: real data, subsampled, continuing from a small QA checkpoint.
 reference_models:
   - deepset/roberta-base-squad2
   - distilbert/distilbert-base-cased-distilled-squad

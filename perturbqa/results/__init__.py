@@ -3,9 +3,10 @@
 from perturbqa.results.estimation import changes, estimates
 from perturbqa.results.learning import learnt
 from perturbqa.results.paper import paper_rows
+from perturbqa.results.pooled import distracted, untouched
 from perturbqa.results.protocols import natural_predictions, predictions
 from perturbqa.results.rules import claims, paper_claims
-from perturbqa.results.runs import cues, curves, distracted, records, searches, words
+from perturbqa.results.runs import cues, curves, records, searches, words
 from perturbqa.results.selective import auroc, coverage_at, gap_within_sets, mean_risk, risk_coverage
 
 __all__ = [
@@ -27,5 +28,6 @@ __all__ = [
     "records",
     "risk_coverage",
     "searches",
+    "untouched",
     "words",
 ]

@@ -6,11 +6,10 @@ from operator import gt, lt
 import pandas as pd
 
 from perturbqa.results.estimation import Measure, changes, estimates
+from perturbqa.results.pooled import untouched
 from perturbqa.results.rules import FAILS, HOLDS, NOT_TESTED, OPEN, judge
 from perturbqa.results.selective import mean_risk
 from perturbqa.study.study import Study
-
-ALARM = 0.9  # of the entropy ceiling
 
 # A prediction, one of its parts, that part's estimate for each model, and what the estimate has to meet.
 Part = tuple[str, str, pd.DataFrame, Callable[[float, float], bool], float]
@@ -18,7 +17,7 @@ Part = tuple[str, str, pd.DataFrame, Callable[[float, float], bool], float]
 
 def predictions(study: Study) -> pd.DataFrame:
     """The two of book/protocol.md. The columns are as in `claims`, with a `case` for each part of a prediction."""
-    rows = _untouched(study)
+    rows = untouched(study)
     mix, alarms = _even_mix(rows), rows.query("condition == 'all'")
     return _verdicts(
         rows,
@@ -28,12 +27,9 @@ def predictions(study: Study) -> pd.DataFrame:
     )
 
 
-def natural_predictions(study: Study, beside: Study | None = None, condition: str = "near_miss") -> pd.DataFrame:
+def natural_predictions(study: Study, *beside: Study, condition: str = "near_miss") -> pd.DataFrame:
     """The three of book/protocol_natural.md, for this `condition`. `beside` lends the conditions that `study` lacks."""
-    rows = _untouched(study)
-    if beside:
-        lent = _untouched(beside)
-        rows = pd.concat([rows, lent[lent["model"].isin(rows["model"]) & ~lent["condition"].isin(rows["condition"])]])
+    rows = untouched(study, *beside)
     return _verdicts(
         rows,
         ("distraction", "", _gain(rows.query("kind == 'adversarial'"), "f1", condition), gt, 1),
@@ -41,13 +37,6 @@ def natural_predictions(study: Study, beside: Study | None = None, condition: st
         ("gentler", "false alarms", _gain(rows.query("data == 'searchqa'"), "alarm", condition, "shuf_word"), lt, 0),
         ("gentler", "other domains", _gain(rows.query("kind == 'foreign'"), "f1", condition, "all"), gt, 0),
     )
-
-
-def _untouched(study: Study) -> pd.DataFrame:
-    kinds = {"familiar": "cross_perturbation", "foreign": "other_domains", "adversarial": "adversarial"}
-    frames = [study.frame(experiment, extra=True).assign(kind=kind) for kind, experiment in kinds.items()]
-    rows = pd.concat([own for own in frames if len(own)], ignore_index=True).query("view == 'clean'")
-    return rows.assign(alarm=100.0 * (rows["entropy"] > ALARM * rows["ceiling"]))
 
 
 def _even_mix(rows: pd.DataFrame) -> pd.DataFrame:

@@ -28,7 +28,9 @@ def words(study: Study, run: Run) -> pd.DataFrame:
     parts = []
     for shown in study.distributions(run):
         view = study.datasets.view_of(replace(DISTRIBUTIONS_TEST, view=study.config.view(shown.view)))
-        context = view(examples[shown.id], EVALUATION_SEED).context
+        example = examples[shown.id]
+        # A masked language model changes only the question, which is recorded. Asking it again would download it.
+        context = example.context if view.mlm else view(example, EVALUATION_SEED).context
         found = list(re.finditer(r"\S+", context))
         owners = np.searchsorted([word.end() for word in found[:-1]], _places(shown.tokens, context), side="right")
         sums = {side: np.bincount(owners, getattr(shown, side), len(found))[: len(found)] for side in ("start", "end")}
@@ -38,10 +40,12 @@ def words(study: Study, run: Run) -> pd.DataFrame:
 
 
 def searches(study: Study) -> pd.DataFrame:
-    """One row per model, perturbation and lambda that was tried, with the columns of `Study.search`."""
+    """One row per model, perturbation and lambda that was tried, with the columns of `Study.search`.
+
+    Under the rule `smallest` there are rows for `all` too, whose "lambda" is the scale of the others' winners.
+    """
     short = model_names(study.config)
-    pairs = [(model, name) for model in study.config.models for name in jobs.searches(study.config, model)]
-    tables = {(short[model], name): study.search(model, name) for model, name in pairs}
+    tables = {(short[model], name): study.search(model, name) for model, name in jobs.all_searches(study.config)}
     return pd.concat(tables, names=["model", "perturbation"]).reset_index() if tables else pd.DataFrame()
 
 
@@ -55,15 +59,6 @@ def cues(study: Study) -> pd.DataFrame:
         for tokenizer, test in jobs.cue_tests(study.config)
     ]
     return pd.concat(parts or [pd.DataFrame(columns=["tokenizer", "test", *sorted(fields)])], ignore_index=True)
-
-
-def distracted(study: Study) -> pd.DataFrame:
-    """The rows of the passages that end in a distracting sentence. `distracted` is 100 if the answer starts in it."""
-    tests = jobs.adversarial_tests(study.config)
-    starts = {(test.data, name): start for test in tests for name, start in study.distractors(test).starts.items()}
-    rows = study.frame("adversarial_variants")
-    start = pd.Series(map(starts.get, zip(rows["data"], rows["id"], strict=True)), rows.index, float)
-    return rows.assign(distracted=100.0 * (rows["start"] >= start))[start.notna()]
 
 
 def records(study: Study) -> pd.DataFrame:

@@ -185,10 +185,15 @@ def search_jobs(config: Config, model: str, perturbation: str) -> list[Job]:
     return [Job(run, tests) for run in (none, *runs)]
 
 
-def all_search_jobs(config: Config) -> list[Job]:
+def all_searches(config: Config) -> list[tuple[str, str]]:
+    """Each model with each perturbation that it searches for, and with `all` if that is scaled."""
     pairs = [(model, name) for model in config.models for name in searches(config, model)]
     sources = dict.fromkeys(lambda_source(config, run.model) for run in grid_runs(config) if is_scaled(config, run))
-    return [job for pair in (*pairs, *product(sources, ["all"])) for job in search_jobs(config, *pair)]
+    return [*pairs, *product(sources, ["all"])]
+
+
+def all_search_jobs(config: Config) -> list[Job]:
+    return [job for pair in all_searches(config) for job in search_jobs(config, *pair)]
 
 
 def share_jobs(config: Config) -> list[Job]:

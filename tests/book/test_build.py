@@ -26,7 +26,8 @@ def backwards(example, rng):
     return " ".join(reversed(example.context.split()))
 """
 RESULT_PAGES = ["training", "lambda_search", "cross_perturbation", "other_domains", "adversarial"]
-RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer"]
+RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer", "two_studies"]
+RESULT_PAGES += ["learning_curve"]
 
 
 def broken_kernel(folder):
@@ -44,7 +45,8 @@ def html(tmp_path_factory, tiny_settings):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JUPYTER_PATH", broken_kernel(folder))
         patch.setenv("GITHUB_REPOSITORY", "some-owner/some-fork")
-        options = as_options(tiny_settings | {"plugins": "mine.py", "reference_models": tiny_settings["models"]})
+        extras = {"plugins": "mine.py", "reference_models": tiny_settings["models"], "curve_sizes": 2}
+        options = as_options(tiny_settings | extras)
         output, _ = finish(start("reproduce", "--out", "my out", *options, cwd=folder))
     index = folder.resolve() / "my out" / "_build" / "html" / "index.html"
     assert output == f"The book is at {index}\n" and index.is_file()
@@ -69,10 +71,12 @@ def test_a_users_perturbation_reaches_the_tables(html):
 
 def test_no_output_is_the_published_studys_and_each_page_says_whose_its_prose_is(html):
     for name in RESULT_PAGES:
-        assert "The written findings are the published study" in text_of(html, f"notebooks/{name}")
+        whose = "first" if name in ("spacing", "kept_answer") else "main"
+        assert f"The written findings are those of our {whose} study" in text_of(html, f"notebooks/{name}")
     for path in (html.parent / "sources" / "notebooks").glob("*.ipynb"):
         outputs = json.dumps([cell.get("outputs") for cell in nbformat.read(path, 4).cells])
-        assert path.stem == "tutorial" or not re.search("tinyroberta|roberta-base-squad2", outputs), path.name
+        ours = set(re.findall("MiniLM|tinyroberta|roberta-base-squad2", outputs))
+        assert path.stem == "tutorial" or ours == ({"tinyroberta"} if path.stem == "two_studies" else set()), path.name
 
 
 def test_the_first_pages_tabs_and_links_work(html, page):  # noqa: F811

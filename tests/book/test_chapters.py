@@ -17,6 +17,10 @@ SHAPES = {
 }
 
 
+def own_parameters(name):
+    return {"learning_curve": {"curve_sizes": [2]}, "natural_doubt": {"yours": "near_miss"}}.get(name, {})
+
+
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory, tiny_settings):
     """The studies share a folder, and so their records."""
@@ -26,9 +30,11 @@ def tiny(tmp_path_factory, tiny_settings):
 
 @pytest.mark.parametrize("name", NAMES)
 def test_on_the_demo_a_chapter_says_that_it_is_not_evidence(run_notebook, tiny, name):
-    page = run_notebook(name, **tiny | {"reference_models": tiny["models"]})
+    page = run_notebook(name, **tiny | {"reference_models": tiny["models"]} | own_parameters(name))
+    seen = page["shown"] + page["drawn"]
     assert ("not evidence" in page["shown"]) == (name not in WITHOUT_RESULTS)
-    assert not re.search(r"Nothing more to show|\bnan\b|tinyroberta|roberta-base-squad2", page["shown"] + page["drawn"])
+    assert not re.search(r"Nothing more to show|\bnan\b|MiniLM|roberta-base-squad2", seen)
+    assert ("tinyroberta" in seen) == (name == "two_studies")
 
 
 @pytest.mark.slow
@@ -36,7 +42,7 @@ def test_on_the_demo_a_chapter_says_that_it_is_not_evidence(run_notebook, tiny, 
 @pytest.mark.parametrize("name", NAMES)
 def test_a_chapter_shows_what_a_study_has(run_notebook, tiny, tiny_model, name, shape):
     two = {"models": [tiny["models"], str(tiny_model("bert"))], "conditions": "none,shuf_sent,all"}
-    page = run_notebook(name, **tiny | {"search": []} | SHAPES.get(shape, two))
+    page = run_notebook(name, **tiny | {"search": []} | SHAPES.get(shape, two) | own_parameters(name))
     assert page["shown"] and not re.search(r"\bnan\b", page["shown"] + page["drawn"])
 
 
@@ -54,6 +60,12 @@ def test_a_table_leaves_as_latex_and_csv_and_a_figure_as_a_pdf_with_real_fonts(r
     assert "paper's RoBERTa,shuf_sent" in (tmp_path / "table5.csv").read_text()
     pdf = (tmp_path / "table5.pdf").read_bytes()
     assert b"/FontFile2" in pdf and b"/Type3" not in pdf
+
+
+def test_the_search_shows_the_scales_of_all_apart_from_the_lambdas(run_notebook, tiny):
+    page = run_notebook("lambda_search", **tiny, search_rule="smallest", conditions="none,all")
+    assert list(page["scales"].index.get_level_values("scale")) == ["0", "0.25", "0.5", "1"]
+    assert set(page["tried"]["perturbation"]) == {"shuf_sent"} and "multiplied by each scale" in page["shown"]
 
 
 def test_a_typed_example_is_shown_with_no_model(run_notebook):

@@ -91,6 +91,12 @@ def test_a_page_says_what_made_it_and_which_file_is_not_official(tmp_path, tiny_
     study = Study(out=tmp_path / "out", data_dir=tmp_path, **tiny_settings, conditions="none", ood_data="nq")
     box = about(study, "other_domains").markup
     assert all(fact in box for fact in ("demo", "tiny-roberta", "2 steps of 4", "NQ 1.", "not evidence"))
-    assert "The written findings are the published study" in box
+    assert "The written findings are those of our main study" in box
     assert re.search("Not the official file.*: NQ", box) and "official" not in about(study, "cross_perturbation").markup
-    assert warnings(Study("published")).markup == ""
+
+
+def test_a_page_warns_unless_it_shows_the_study_that_it_was_written_for():
+    main, first = Study("published/minilm"), Study("published")
+    assert warnings(main).markup == warnings(first, written_for="published").markup == ""
+    assert "our main study" in warnings(first).markup
+    assert "our first study" in warnings(main, written_for="published").markup

@@ -16,6 +16,9 @@ from perturbqa.notebook import flush_drive, open_study, read_study, study_option
 
 NOTEBOOKS = {path.stem: nbformat.read(path, 4) for path in sorted((ROOT / "notebooks").glob("*.ipynb"))}
 NOTEBOOKS.pop("tutorial", None)  # it has no study, and keeps its outputs
+with zipfile.ZipFile(ROOT / "tests" / "released" / "stored.zip") as archive:
+    names = [name for name in NOTEBOOKS if f"notebooks/{name}.ipynb" in archive.namelist()]
+    RELEASED = {name: nbformat.reads(archive.read(f"notebooks/{name}.ipynb").decode(), 4) for name in names}
 every_notebook = pytest.mark.parametrize("notebook", NOTEBOOKS.values(), ids=NOTEBOOKS)
 
 
@@ -49,7 +52,7 @@ def test_a_notebook_is_clean_parameterized_and_reads_published_records_by_defaul
     assert "parameters" in code_of(notebook)[0].metadata.tags
     assert notebook.metadata.kernelspec.name == "python3"
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
-    assert defaults(notebook)["preset"] == "published" and len(defaults(notebook)) <= 8
+    assert defaults(notebook)["preset"].partition("/")[0] == "published" and len(defaults(notebook)) <= 8
 
 
 @every_notebook
@@ -65,16 +68,42 @@ def test_a_notebooks_own_parameters_are_declared_and_shadow_no_setting(notebook)
     assert not any("perturbqa.analysis" in cell.source for cell in notebook.cells)
 
 
-@pytest.mark.parametrize("name", NOTEBOOKS)
+@pytest.mark.parametrize("name", RELEASED)
 def test_every_parameter_of_the_release_is_still_accepted_and_has_its_effect(name):
-    with zipfile.ZipFile(ROOT / "tests" / "released" / "stored.zip") as archive:
-        released = defaults(nbformat.reads(archive.read(f"notebooks/{name}.ipynb").decode(), 4))
-    notebook = NOTEBOOKS[name]
+    assert len(RELEASED) == 15
+    released, notebook = defaults(RELEASED[name]), NOTEBOOKS[name]
     settings = {key: f"given {key}" for key in released if key in Config.model_fields}
     paths = {"out": "o", "data_dir": "d", "config": "c"}
     options = study_options(namespace_of(notebook, **released | settings | paths), own_parameters(notebook))
     assert len(settings) == 19 and {key: str(value) for key, value in options.items()} == settings | paths
     assert all(defaults(notebook)[key] == released[key] for key in released.keys() & set(own_parameters(notebook)))
+
+
+@pytest.mark.parametrize(
+    ("parameters", "preset"),
+    [
+        ({"metric": "em"}, "published/minilm"),
+        ({"conditions": "none,all", "seeds": "0"}, "published/minilm"),
+        ({"models": "deepset/tinyroberta-squad2"}, "published"),
+        ({"train_size": 800}, "published"),
+        ({"settings": {"ood_size": 100}}, "published"),
+    ],
+)
+def test_a_call_that_counts_on_the_first_studys_records_still_gets_them_and_is_told(parameters, preset, monkeypatch):
+    said = []
+    monkeypatch.setattr("perturbqa.notebook.display", said.append)
+    study = open_with(**parameters)
+    assert study.preset == preset and len(study.frame("cross_perturbation"))
+    assert ["reads published." in note.markup for note in said] == [True] * (preset == "published")
+
+
+def test_a_named_preset_is_never_swapped():
+    with pytest.raises(PerturbQAError, match="'published/minilm' preset only reads"):
+        open_with(preset="published/minilm", train_size=800).frame("adversarial")
+
+
+def test_a_released_call_for_the_untrained_model_still_ends_without_an_error(run_notebook):
+    assert "it has no curves" in run_notebook("training", condition="untrained")["shown"]
 
 
 def test_text_from_dash_p_is_never_iterated():

@@ -24,6 +24,7 @@ NO_RESULTS = [
     r"(Tables?|Equation|sections?) [\d.]+((,| and) [\d.]+)*|F1|SQuAD 2\.0|95% intervals?",
     r"from 0 to 100|out of 100|(Near|is|includes|scores) 0\b(?!\.\d)|(?<=[:.] )\d\. (?=[A-Z])",
 ]
+MAIN, FIRST = "published/minilm", "published"
 PAGES = {}
 
 
@@ -36,39 +37,45 @@ def prose_of(path):
     if path.endswith(".ipynb"):
         text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
     if path == "README.md":  # its other numbers are about installing and speed
-        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our runs.*?\n- ", text))
+        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our main study.*?\n- ", text))
     if path == "book/differences.md":  # the rest states settings
         text = text.partition("## Perturbations")[0]
     return " ".join(re.sub(r"(?m)^>|&nbsp;", " ", text).replace("−", "-").split())
 
 
 @cache
-def study():
-    return Study("published")
+def study(preset=MAIN):
+    return Study(preset)
 
 
 @cache
-def frame(experiment, extra=False):
-    return study().frame(experiment, extra=extra)
+def frame(experiment, preset=MAIN):
+    return study(preset).frame(experiment)
 
 
 @cache
-def means(experiment, column):
-    return frame(experiment).pivot_table(column, "condition", "test")
+def means(experiment, column, preset=MAIN):
+    return frame(experiment, preset).pivot_table(column, "condition", "test")
 
 
 @cache
-def claims():
-    return results.claims(study()).set_index(["claim", "case"]).sort_index()
+def claims(preset=MAIN):
+    return results.claims(study(preset)).set_index(["claim", "case"]).sort_index()
 
 
 @cache
-def learnt(experiment="cross_perturbation"):
-    return results.learnt(frame(experiment).query("data == 'squad_dev'")).set_index(["condition", "view"])["value"]
+def predictions(preset=MAIN):
+    return results.predictions(study(preset)).set_index(["claim", "case"]).sort_index()
+
+
+@cache
+def learnt(experiment="cross_perturbation", preset=MAIN):
+    rows = frame(experiment, preset).query("data == 'squad_dev'")
+    return results.learnt(rows).set_index(["condition", "view"])["value"].sort_index()
 
 
 def gain(query, measure="f1", rows=None):
-    rows = frame("headline") if rows is None else rows
+    rows = frame("headline").query("condition in ['none', 'all']") if rows is None else rows
     return results.changes(rows.query(query), measure, by=["model"]).iloc[0]
 
 
@@ -76,8 +83,20 @@ def told(found):
     return f"{found['value']:+.1f} [{found['low']:+.1f}, {found['high']:+.1f}]"
 
 
-def mix(foreign_share=0.5):
-    rows = frame("headline").query("part == 'questions'").eval("foreign = test != 'clean'")
+def by_seed(experiment):
+    """The change in F1 under `all`, with every set counting alike."""
+    f1 = frame(experiment).groupby(["condition", "seed", "data"])["f1"].mean().groupby(["condition", "seed"]).mean()
+    return f1["all"] - f1["none"]
+
+
+def entropy_rise(preset=MAIN):
+    entropy = frame("headline", preset).query("part == 'questions'").pivot_table("entropy", "test", "condition")
+    return entropy["all"] - entropy["none"]
+
+
+def mix(foreign_share=0.5, preset=MAIN):
+    rows = frame("headline", preset).query("part == 'questions' and condition in ['none', 'all']")
+    rows = rows.eval("foreign = test != 'clean'")
     size = rows.groupby(["condition", "seed", "test"])["id"].transform("size")
     return rows.assign(share=rows["foreign"].map({True: foreign_share / 5, False: 1 - foreign_share}) / size)
 
@@ -95,8 +114,13 @@ def mean_risks():
     return f"from {risks['none']:.1f}% to {risks['all']:.1f}%"
 
 
-def steps():
-    return len(study().training(study().run("all")).curves["loss"])
+def curves(condition="all", preset=MAIN):
+    return pd.DataFrame(study(preset).training(study(preset).run(condition)).curves, dtype=float)
+
+
+def passage(condition, view):
+    words = results.words(study(), study().run(condition))
+    return words[words["question"].str.contains("Quill's") & (words["view"] == view)].reset_index()
 
 
 def papers(number, model="roberta-base"):
@@ -108,65 +132,54 @@ def fall_on_nq():
     return f"from {nq['none']} to {nq['shuf_sent']}"
 
 
-def learns_three():
+def learns_three(preset=MAIN):
     for claim in ("seen", "all"):
-        assert claims().loc[claim, "verdict"].to_dict() == dict.fromkeys(THREE, "holds") | {
-            "shuf_sent": "does not hold"
-        }
+        verdicts = claims(preset).loc[claim, "verdict"].to_dict()
+        assert verdicts == dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
     return "to doubt missing words, a missing question and shuffled words, but not shuffled sentences"
-
-
-WITHOUT_SEARCHQA = "test in ['HotpotQA', 'NQ', 'NewsQA', 'TriviaQA']"
 
 
 @page("README.md")
 def readme():
-    before, after = (
-        results.words(study(), study().run(name)).query("view == 'shuf_word'") for name in ("untrained", "all")
-    )
-    before, after = (rows[rows["question"].str.contains("Quill's")] for rows in (before, after))
-    words = " ".join(before["word"][:19]).replace("industrial landscapes", "**industrial landscapes**")
-    assert before["word"][before["start"].idxmax()] == "industrial" and after[["start", "end"]].max().max() < 0.01
-    yield from (f"*{before['question'].iloc[0]}* {words}", f"{before['start'].max():.0%} sure", "no word gets even 1%")
-    yield from (learns_three(), f"F1 hardly moves: {told(claims().loc['clean', ''])}", mean_risks())
-    yield f"changes by {told(claims().loc['ood', ''])}, or by {told(gain(WITHOUT_SEARCHQA))} without SearchQA"
-    yield from (f"Our runs are {steps()} steps", "Aizawa (2022)", "Python 3.11")
+    before, after = passage("none", "del_func"), passage("all", "del_func")
+    words = " ".join(before["word"][:12]).replace("industrial landscapes", "**industrial landscapes**")
+    assert before["word"][before["start"].idxmax()] == "industrial" and after[["start", "end"]].max().max() < 0.02
+    yield from (f"*{before['question'][0]}* {words}", f"bets {before['start'].max():.0%}", "no word gets even 2%")
+    yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
+    yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11")
 
 
 @page("notebooks/index.ipynb")
 def first_page():
-    verdicts = claims()["verdict"]
-    assert [verdicts[name, ""] for name in ("ood", "clean", "adversarial")] == ["holds", "holds", "inconclusive"]
-    yield from (learns_three(), f"loses {-claims().loc[('ood', ''), 'value']:.1f} points", f"{steps()} more steps")
+    found = claims().loc["ood", ""]
+    assert found["low"] < 0 < found["high"] and claims().loc[("adversarial", ""), "verdict"] == "inconclusive"
+    assert all(passage("all", view)["start"].max() > 0.5 for view in ("shuf_word", "shuf_sent"))
+    yield from (learns_three(), f"loses {-found['value']:.1f} points", f"gain of more than {found['high']:.1f}")
 
 
 @page("notebooks/training.ipynb")
 def training():
-    curves = [pd.DataFrame(study().training(study().run("all", seed)).curves, dtype=float) for seed in (0, 1, 2)]
-    assert all(own["cross_entropy"][:20].max() > 3 * own["cross_entropy"][-10:].mean() for own in curves)
-    loss, end = curves[0]["cross_entropy"], curves[0][-steps() // 10 :].mean()
-    assert min(end[f"entropy/{name}"] for name in THREE) > 11.5
-    assert results.words(study(), study().run("untrained")).query("view == 'del_que'")["start"].max() < 0.1
-    yield f"at most {2 * math.log(study().config.max_length):.1f} nats"
-    yield f"from {loss[0]:.1f} to {loss.max():.1f} within {loss.idxmax() + 1} steps"
-    yield from (f"back at {end['cross_entropy']:.1f}", f"to {end['entropy/shuf_sent']:.1f} nats")
+    end, plain = (own[-len(own) // 10 :].mean() for own in (curves(), curves("none")))
+    assert min(end[f"entropy/{name}"] for name in THREE) > 11.5 > curves()["entropy/shuf_word"][20:60].mean() + 1
+    yield from (f"at most {2 * math.log(study().config.max_length):.1f} nats", "above 11.5 nats")
+    yield f"falls to {end['cross_entropy']:.1f}, against {plain['cross_entropy']:.1f} without"
+    yield f"to {end['entropy/shuf_sent']:.1f} nats"
 
 
 @page("notebooks/lambda_search.ipynb")
 def lambda_search():
     tried = results.searches(study()).set_index(["perturbation", "lambda"])
-    light, one, zero = tried.loc[[(name, 0.1) for name in THREE]], tried.loc["shuf_sent", 1], tried.loc["shuf_sent", 0]
-    least, most = math.floor(10 * light["perturbed_entropy"].min()), math.ceil(10 * light["clean_entropy"].max())
+    light, zero = tried.loc[[(name, 0.1) for name in THREE]], tried.loc["del_func", 0]
+    assert (light["clean_entropy"] - zero["clean_entropy"]).abs().max() < 0.2
     yield "tries {:g}, {:g}, {:g} and {:g}".format(*study().config.lambda_grid)
-    yield f"0.1 already lifts entropy to at least {least / 10} of a possible 11.9 nats"
-    yield f"clean questions stay under {most / 10}"
-    yield f"at 1, their entropy reaches {one['perturbed_entropy']:.1f}"
-    yield f"that of clean questions reaches {one['clean_entropy']:.1f}"
-    yield from (f"from {zero['clean_f1']:.1f} to {one['clean_f1']:.1f}", f"within {ENTROPY_MARGIN} nats", "Lambda 0 is")
-    own = tried.loc["del_func"]
-    best = own["clean_f1"].drop(0).idxmax()
-    yield f"choose {best:g} for `del_func`, which lifts its entropy only to {own['perturbed_entropy'][best]:.1f}"
-    yield f"it took {own['chosen'].idxmax():g} where 0.1 would have done"
+    yield f"0.1 already lifts entropy to at least {math.floor(10 * light['perturbed_entropy'].min()) / 10}"
+    yield from ("a possible 11.9 nats", "by less than 0.2", f"within {ENTROPY_MARGIN} nats", "Lambda 0 is")
+    yield f"a lambda of 1 takes clean F1 from {zero['clean_f1']:.1f} to {tried['clean_f1']['shuf_word', 1]:.1f}"
+    yield f"at 1, their entropy reaches {tried['perturbed_entropy']['shuf_sent', 1]:.1f}"
+    yield f"that of clean questions reaches {tried['clean_entropy']['shuf_sent', 1]:.1f}"
+    best = {name: tried["clean_f1"][name].drop(0).idxmax() for name in ("del_func", "shuf_sent")}
+    yield from (f"choose {best['del_func']:g} for `del_func`", f"and {best['shuf_sent']:g} for `shuf_sent`")
+    yield f"from {zero['perturbed_entropy']:.1f} to {tried['perturbed_entropy']['del_func', best['del_func']]:.1f}"
 
 
 @page("notebooks/human_evaluation.ipynb")
@@ -180,62 +193,75 @@ def people():
 @page("notebooks/cross_perturbation.ipynb")
 def cross_perturbation():
     f1 = means("cross_perturbation", "f1")["del_func"]
-    missed = [pair for pair, share in learnt().drop("all").items() if pair[0] != pair[1] and share <= 50]
-    yield from (learns_three(), f"missing words ({learnt()['shuf_word', 'del_func']:.0f}%")
-    yield from (f"shuffled words ({learnt()['del_que', 'shuf_word']:.0f}%)", told(claims().loc["clean", ""]))
-    yield f"needs 6 of the 12 pairs, and gets {len(missed)}, but {sum('shuf_sent' in pair for pair in missed)} of those"
-    yield f"puts {means('cross_perturbation', 'first_position').loc['none', 'del_que']:.0%} of its probability"
+    unseen = learnt().drop("all")[lambda own: [trained != view for trained, view in own.index]]
+    missed = unseen[unseen <= 50]
+    yield from (learns_three(), f"missing words ({unseen['shuf_word', 'del_func']:.0f}%")
+    yield from (f"gets past {math.ceil(missed.max())}%", told(claims().loc["clean", ""]))
+    involved = sum("shuf_sent" in pair for pair in missed.index)
+    yield f"needs 6 of the 12 pairs, and gets {len(missed)}, but {involved} of those"
+    yield f"is at {means('cross_perturbation', 'entropy').loc['none', 'del_que']:.1f} nats"
     yield f"from {f1['none']:.1f} to {f1['del_func']:.1f}"
 
 
 @page("notebooks/other_domains.ipynb")
 def other_domains():
-    searchqa, rising = gain("test == 'SearchQA'"), [gain(f"test == '{name}'") for name in ("HotpotQA", "TriviaQA")]
-    assert all(round(own["value"]) == 2 and own["low"] < 0 for own in rising)
-    assert (results.changes(frame("other_domains", True), "f1", by=["model"])["low"] < 0).all()
-    assert (results.changes(frame("headline").query("test == 'SearchQA'"), "f1", by=["seed"])["value"] < 0).all()
-    assert claims().loc["degraded", "verdict"].item() == "inconclusive"
-    yield from (told(claims().loc["ood", ""]), f"Without them it is {told(gain(WITHOUT_SEARCHQA))}", "rises by 2")
-    yield f"the {searchqa['questions']} questions of SearchQA, where it is {told(searchqa)}"
-    yield f"only {study().config.ood_size} questions a domain"
-    rows = frame("headline").query("part == 'questions'").eval("alarm = entropy > 0.9 * ceiling")
-    alarms = rows.pivot_table("alarm", "condition", "test")
-    assert not alarms.loc["none"].any()
-    yield "over 90% of the highest"
-    yield "{SearchQA:.0%} of SearchQA and {NewsQA:.0%} of NewsQA, against {clean:.0%} of".format(**alarms.loc["all"])
-    treated, none = (rows.query(f"condition == '{name}' and test != 'clean'") for name in ("all", "none"))
-    pairs = treated.merge(none[["seed", "data", "unit", "f1"]], on=["seed", "data", "unit"]).eval(
-        "change = f1_x - f1_y"
-    )
-    yield told(results.estimates(pairs, results.gap_within_sets("change", "alarm"), by=["model"]).iloc[0])
+    cells, rise = results.changes(frame("other_domains"), "f1"), entropy_rise()
+    assert (cells["low"] < 0).all() and (cells["high"] > 0).all()
+    assert cells["test"][cells["value"].idxmin()] == "SearchQA" and (by_seed("other_domains") < 0).all()
+    assert (results.changes(frame("other_domains"), "f1", by=["model"])["low"] < 0).all()
+    assert claims().loc[["ood", "degraded"], "verdict"].eq("inconclusive").all()
+    yield from (told(claims().loc["ood", ""]), "below +1")
+    alarms = mix().eval("alarm = entropy > 0.9 * ceiling").pivot_table("alarm", "condition", "test").loc["all"]
+    assert alarms.drop("SearchQA").max() < 0.01
+    yield from ("over 90% of the highest", "under 5% of familiar", "its whiskers 90%")
+    yield f"only {alarms['SearchQA']:.0%} of SearchQA"
+    searchqa = rise.pop("SearchQA")
+    yield f"by {searchqa:.1f} nats on SearchQA, and by {rise.min():.1f} to {rise.max():.1f}"
 
 
 @page("notebooks/adversarial.ipynb")
 def adversarial():
-    rows, found = frame("headline").query("part == 'groups'"), claims().loc["adversarial", ""]
-    f1 = rows.groupby(["condition", "seed", "data"])["f1"].mean().groupby(["condition", "seed"]).mean()
-    cells = results.changes(frame("adversarial", True), "f1")
+    rows, found = frame("adversarial"), claims().loc["adversarial", ""]
+    cells = results.changes(rows, "f1")
     assert (cells["low"] < 0).all() and (cells["high"] > 0).all()
-    assert (results.changes(rows.query("seed == 0"), "f1")["high"] < 0).all()
+    assert (results.changes(rows.query("seed == 0 and condition in ['none', 'all']"), "f1")["high"] < 0).all()
     yield from (f"changes by {found['value']:+.1f}", f"interval is {told(found).partition(' ')[2]}")
-    yield "at {:+.1f}, {:+.1f} and {:+.1f}".format(*f1["all"] - f1["none"])
-    yield f"even on {rows['unit'].nunique()} questions"
+    yield "at {:+.1f}, {:+.1f} and {:z.1f}".format(*by_seed("adversarial"))
+    none = rows.query("condition == 'none' and test == 'AddOneSent'").groupby("seed")["f1"].mean()
+    yield f"from {none.min():.1f} to {none.max():.1f}"
+
+
+@page("notebooks/learning_curve.ipynb")
+def learning_curve():
+    rows = frame("learning_curve")
+    clean = rows.query("view == 'clean'")
+    f1, spilt = (results.changes(clean, measure, by=["train_size"]) for measure in ("f1", "entropy"))
+    assert (f1["low"] < -3).all() and (f1["high"] > 3).all()
+    yield "on {:,} and {:,} examples".format(*study().config.curve_sizes)
+    yield "by {:.1f}, {:.1f} and {:.1f} F1".format(*-f1["value"])
+    yield f"by {spilt['value'].min():.1f} to {spilt['value'].max():.1f} nats"
+    yield "from {0:.0f} to {2:.0f}".format(*clean.pivot_table("f1", "train_size", "condition")["none"])
+    entropy = rows.pivot_table("entropy", "train_size", ["view", "condition"])
+    assert (entropy["shuf_sent"] - entropy["clean"]).abs().max().max() < 0.1
+    yield from ("from {0:.1f} to {2:.1f}".format(*own) for _, own in entropy["del_func"].items())
+    gaps = results.changes(clean, "f1", by=["train_size", "seed"], draws=0).pivot_table("value", "train_size", "seed")
+    assert gaps[0].iloc[-1] < gaps[0].iloc[0] - 2 and (gaps[1] > 0).all()
 
 
 @page("notebooks/selective_prediction.ipynb")
 def selective_prediction():
-    def auroc(signal, label, by=()):
-        found = results.estimates(mix(), results.auroc(signal, label), by=["condition", *by], draws=0)
-        return found.groupby("condition")["value"].mean().map("{:.2f}".format)
+    def mean_of(measure, by=()):
+        return results.estimates(mix(), measure, by=["condition", *by], draws=0).groupby("condition")["value"].mean()
 
-    assert all(gain("seed >= 0", results.mean_risk, mix(share))["high"] > 0 for share in (0, 1))
-    yield f"{mean_risks()}, a change of {told(gain('seed >= 0', results.mean_risk, mix()))}"
-    coverage = results.changes(mix(), results.coverage_at(0.8), ["model"], draws=0)["value"].item()
-    yield f"{coverage:.0f} more questions in 100"
-    yield "apart at {all} after training, against {none} without".format(**auroc("entropy", "foreign"))
-    (within,) = auroc("confidence", "em", ["test"]).unique()
-    yield from (f"{within} either way", f"reaches {auroc('first_position', 'foreign')['none']} with no entropy term")
-    yield "0.5 is guessing, and 1 is perfect"
+    found, earlier = (predictions(preset).loc["mixed_traffic", ""] for preset in (MAIN, FIRST))
+    assert found["low"] < earlier["value"] and earlier["high"] < 0
+    assert all(gain("seed >= 0", results.mean_risk, mix(share, FIRST))["high"] > 0 for share in (0, 1))
+    yield f"{mean_risks()}, a change of {told(found)}"
+    (coverage,) = mean_of(results.coverage_at(0.8)).map("{:.0f}".format).unique()
+    yield f"{coverage} questions in 100"
+    yield "at {all:.2f} after training, against {none:.2f}".format(**mean_of(results.auroc("entropy", "foreign")))
+    (within,) = mean_of(results.auroc("confidence", "em"), ["test"]).map("{:.2f}".format).unique()
+    yield from (f"{within} either way", "0.5 is guessing, and 1 is perfect")
 
 
 @page("notebooks/causal_effect.ipynb")
@@ -243,22 +269,32 @@ def causal_effect():
     d, confidence = means("cross_perturbation", "effect"), means("cross_perturbation", "confidence")["clean"]
     rises = d - d.loc["none"]
     assert rises.loc["all", "del_que"] < 0 and d["shuf_sent"].abs().max() < 0.05
-    assert d.loc["none", "del_que"] == pytest.approx(confidence["none"], abs=0.02)
-    assert frame("cross_perturbation").query("view == 'del_func'")["effect"].isna().mean() == pytest.approx(
-        1 / 3, abs=0.05
-    )
-    yield from (
-        f"$d$ by {rises.loc['del_func', 'del_func']:.2f}",
-        f"theirs by {rises.loc['shuf_word', 'shuf_word']:.2f}",
-    )
+    assert d.loc["none", "del_que"] == pytest.approx(confidence["none"], abs=0.03)
+    lost = frame("cross_perturbation").query("view == 'del_func'")["effect"].isna().mean()
+    assert lost == pytest.approx(1 / 3, abs=0.05)
+    yield f"$d$ by {rises.loc['del_func', 'del_func']:.2f}"
+    yield f"theirs by {rises.loc['shuf_word', 'shuf_word']:.2f}"
     yield from (f"is {confidence['all']:.2f}, where `none` has {confidence['none']:.2f}", "its whiskers 90%")
+
+
+@page("notebooks/two_studies.ipynb")
+def two_studies():
+    rows, loss = frame("headline", FIRST), curves(preset=FIRST)["cross_entropy"]
+    assert learns_three(FIRST) and predictions(FIRST)["verdict"].eq("holds").all()
+    assert not predictions()["overall"].eq("holds").any()
+    first, main = (max(study(own).lambdas(study(own).run("all")).values()) for own in (FIRST, MAIN))
+    yield from (f"for {len(loss)} more steps", f"go up to {first:g}, where the main study's `all` has {main:g}")
+    yield "{} in the first study, and by {}".format(*(told(claims(own).loc["ood", ""]) for own in (FIRST, MAIN)))
+    yield "SearchQA, where it is " + told(gain("test == 'SearchQA'", rows=rows))
+    yield "that set it is " + told(gain("test in ['HotpotQA', 'NQ', 'NewsQA', 'TriviaQA']", rows=rows))
+    yield f"from {loss[0]:.1f} to {loss.max():.1f} within {loss.idxmax() + 1} steps"
 
 
 @page("notebooks/kept_answer.ipynb")
 def kept_answer():
-    f1 = frame("kept_answer").pivot_table("f1", "model", "test")
+    f1 = frame("kept_answer", FIRST).pivot_table("f1", "model", "test")
     kept, free = f1["shuf_word, answers kept"], f1["shuf_word, answers free"]
-    found = results.estimates(frame("kept_answer").query("view == 'shuf_word'"), "f1", by=["model", "reading"])
+    found = results.estimates(frame("kept_answer", FIRST).query("view == 'shuf_word'"), "f1", by=["model", "reading"])
     assert list(found["low"] < papers(4)["shuf_word"]) == list(found["reading"] == "answers free")
     yield f"score {papers(4, 'bert-base')['shuf_word']} and {papers(4)['shuf_word']}"
     yield f"{kept.min():.1f} to {kept.max():.1f} when the answer is kept, and {free.min():.1f} to {free.max():.1f}"
@@ -268,10 +304,10 @@ def kept_answer():
 
 @page("notebooks/spacing.ipynb")
 def spacing():
-    planted = learnt("spacing")["shuf_sent, tokenized"]
-    yield f"shuffled sentences ({learnt('spacing')['shuf_sent, natural', 'shuf_sent']:.0f}%"
+    planted = learnt("spacing", FIRST)["shuf_sent, tokenized"]
+    yield f"shuffled sentences ({learnt('spacing', FIRST)['shuf_sent, natural', 'shuf_sent']:.0f}%"
     yield f"learns them at {planted['respace']:.0f}%, and sentence order at {planted['shuf_sent']:z.0f}%"
-    on_nq = gain("test == 'NQ' and condition != 'shuf_sent, natural'", rows=frame("spacing"))
+    on_nq = gain("test == 'NQ' and condition != 'shuf_sent, natural'", rows=frame("spacing", FIRST))
     yield from (fall_on_nq(), f"F1 changes by {told(on_nq)}")
 
 
@@ -285,9 +321,8 @@ def introduction():
 
 @page("book/conclusion.md")
 def conclusion():
-    searchqa = gain("test == 'SearchQA'")
-    yield f"on one it lost {-searchqa['value']:.1f} points"
-    yield from (f"for {steps()} steps", fall_on_nq())
+    assert entropy_rise().idxmax() == entropy_rise(FIRST).idxmax() == "SearchQA"
+    yield from (told(claims().loc["ood", ""]), fall_on_nq())
 
 
 @page("book/claims.md")
@@ -306,10 +341,13 @@ def rules():
 
 @page("book/differences.md")
 def differences():
-    ours, paper = study().config, load_config("paper")
-    yield f"batches of {paper.batch_size} | {steps()} steps of {ours.batch_size} examples"
-    yield f"{ours.eval_size} dev questions; from each other set {ours.ood_size}, and up to {ours.eval_size} for"
-    yield "12 layers | `tinyroberta-squad2`, 6 layers"
+    main, first = study().config, study(FIRST).config
+    yield f"batches of {load_config('paper').batch_size} | {len(curves())} steps of {main.batch_size} examples"
+    yield f"{len(curves(preset=FIRST))} steps of {first.batch_size} examples"
+    assert main.adversarial_size == main.eval_size
+    yield f"{main.eval_size} of dev and of each adversarial set; up to {main.ood_size} of each"
+    yield f"{first.eval_size} of dev; of each other set {first.ood_size}, and up to {first.eval_size} for"
+    yield "12 layers | `ms-marco-MiniLM-L6-v2`, 6 layers | `tinyroberta-squad2`, 6 layers"
 
 
 for name in ("perturbations", "provenance", "audit", "run_study"):
@@ -331,5 +369,5 @@ def test_the_readmes_figure_is_the_first_pages(run_notebook, tmp_path):
         return re.findall(r"<!-- (.*?) -->", path.read_text("utf-8"))
 
     run_notebook("index", edit=lambda source: "" if "claims" in source else source, figure_file="new.svg")
-    assert "our tinyroberta-squad2" in labels(tmp_path / "new.svg")
+    assert "our ms-marco-MiniLM-L6-v2" in labels(tmp_path / "new.svg")
     assert labels(ROOT / "book" / "headline.svg") == labels(tmp_path / "new.svg"), "run `make readme`"

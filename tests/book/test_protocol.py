@@ -1,10 +1,9 @@
-"""The figures on the minilm study's protocol page, held to its records. Without a manifest, those need the data."""
+"""The figures on the main study's protocol page, held to its records."""
 
 import math
-import shutil
 
 import pytest
-from support import REAL_DATA, ROOT, needs_real_data
+from support import ROOT
 
 from perturbqa import Study, load_config, results
 from perturbqa.study.jobs import share_jobs
@@ -13,13 +12,10 @@ PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
 
 
 @pytest.fixture(scope="module")
-def study(tmp_path_factory):
-    out = tmp_path_factory.mktemp("minilm")
-    shutil.copytree(ROOT / "book" / "studies" / "minilm", out / "records")
-    return Study("minilm", out=out, data_dir=REAL_DATA, read_only=True)
+def study():
+    return Study("published/minilm")
 
 
-@needs_real_data
 def test_the_table_is_the_searchs(study):
     for name in (*study.config.perturbations, "all"):
         tried = study.search(study.config.models[0], name)
@@ -30,13 +26,11 @@ def test_the_table_is_the_searchs(study):
     assert study.search(study.config.models[0], "shuf_sent")["learnt"].max() < 50
 
 
-@needs_real_data
 def test_the_t4_preset_has_the_lambdas_of_the_search(study):
     chosen = {name: study.lambdas(study.run(name))[name] for name in study.config.perturbations}
     assert load_config("t4").lambdas == chosen
 
 
-@needs_real_data
 def test_sampling_passed_its_check(study):
     rows = study.frame("entropy_share")
     entropy = rows.pivot_table("entropy", "view", "condition")

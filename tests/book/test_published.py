@@ -25,17 +25,19 @@ def _offline(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-def test_every_record_is_there_and_used(tmp_path):
-    study = Study("published")
+@pytest.mark.parametrize("preset", ["published", "published/minilm"])
+def test_every_record_is_there_and_used(tmp_path, preset):
+    study, folder = Study(preset), published_folder(preset)
     study.complete_all()
-    on_disk = {path.relative_to(published_folder()).as_posix() for path in published_folder().rglob("*.gz")}
+    on_disk = {path.relative_to(folder).as_posix() for path in folder.rglob("*.gz")}
     assert study.store.names_read == on_disk == set(study.manifest.records)
     assert study.results(all_jobs(study.config))["data"].nunique() == 8
     assert not list(tmp_path.iterdir())
 
 
-def test_the_records_are_the_whole_cpu_preset():
-    assert all_jobs(Study("published").config) == all_jobs(load_config("cpu"))
+@pytest.mark.parametrize(("published", "preset"), [("published", "cpu"), ("published/minilm", "minilm")])
+def test_the_records_are_the_whole_preset(published, preset):
+    assert all_jobs(Study(published).config) == all_jobs(load_config(preset))
 
 
 def test_the_guides_second_model_needs_only_its_own_runs():
@@ -65,7 +67,7 @@ def test_the_default_lambdas_are_the_winners_of_the_search():
 
 
 def test_the_records_stay_small():
-    assert sum(path.stat().st_size for path in published_folder().rglob("*.*")) < 15_000_000
+    assert sum(path.stat().st_size for path in (ROOT / "book").rglob("*.gz")) < 15_000_000
 
 
 def test_a_subset_is_read_from_the_records():

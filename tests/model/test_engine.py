@@ -129,7 +129,8 @@ def dtypes_in_training(reader):
     return seen
 
 
-def test_one_runs_precision_reaches_neither_the_next_nor_its_own_model(load_reader):
+def test_one_runs_precision_reaches_neither_the_next_nor_its_own_model(load_reader, monkeypatch):
+    monkeypatch.setattr(AcceleratorState, "_shared_state", {})  # the tutorial's own accelerator may have run
     before, half, after = (load_reader(**SETTINGS, precision=name) for name in ("fp32", "bf16", "fp32"))
     assert list(map(dtypes_in_training, (before, half, after))) == [{torch.float32}, {torch.bfloat16}, {torch.float32}]
     assert same_weights(before, after)

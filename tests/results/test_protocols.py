@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from perturbqa import Study, results
+from perturbqa import Study, load_config, results
 
 SETS = {
     "cross_perturbation": ["squad_dev"],
@@ -15,7 +15,7 @@ SETS = {
 PLAIN = {"model": "m", "view": "clean", "f1": 50.0, "em": 100.0, "confidence": 0.5, "entropy": 1.0, "ceiling": 10.0}
 
 
-def study_of(sets=SETS, **conditions):
+def study_of(sets=SETS, epochs=1, **conditions):
     """For each condition, what differs from `PLAIN` on each data set. A list gives one value for each of two seeds."""
 
     def frame(experiment, extra):
@@ -28,7 +28,7 @@ def study_of(sets=SETS, **conditions):
                     rows += [PLAIN | labels | values | {"unit": unit} for unit in range(8 if data == "nq" else 4)]
         return pd.DataFrame(rows)
 
-    return SimpleNamespace(frame=frame)
+    return SimpleNamespace(frame=frame, config=load_config(epochs=epochs))
 
 
 def told(found):
@@ -62,7 +62,7 @@ def test_a_study_with_no_other_domain_tests_neither_prediction():
 def test_each_natural_prediction_has_its_own_control():
     mine = {"addsent": {"f1": 54}, "addonesent": {"f1": 49}, "squad_dev": {"f1": 48}, "nq": {"f1": 46}}
     beside = study_of(none={"addsent": {"f1": 0}}, shuf_word={"searchqa": {"entropy": 10}}, all={"nq": {"f1": 40}})
-    assert told(results.natural_predictions(study_of(none={}, mine=mine), beside, "mine")) == [
+    assert told(results.natural_predictions(study_of(none={}, mine=mine), beside, condition="mine")) == [
         ("distraction", 1.5, "holds"),
         ("intact", -2, "does not hold"),
         ("gentler", -100, "holds"),
@@ -70,8 +70,9 @@ def test_each_natural_prediction_has_its_own_control():
     ]
 
 
-def test_alone_a_natural_study_cannot_test_its_third_prediction():
-    found = results.natural_predictions(study_of(none={}, near_miss={}))
+@pytest.mark.parametrize("beside", [[], [study_of(epochs=2, shuf_word={}, all={})]], ids=["alone", "another recipe"])
+def test_without_its_controls_a_natural_study_cannot_test_its_third_prediction(beside):
+    found = results.natural_predictions(study_of(none={}, near_miss={}), *beside)
     assert list(found["overall"]) == ["does not hold", "holds", "not tested", "not tested"]
 
 

@@ -44,7 +44,7 @@ def test_a_published_folder_tells_an_answer_in_the_distractor(study, tmp_path, m
     published = Study(tmp_path / "shared")
     asked = published.frame("adversarial_variants")
     ends = asked["unit"].map({example.id: len(example.context) for example in sample("adversarial")})
-    monkeypatch.setattr(published, "frame", lambda _: asked.assign(start=ends + past_the_end))
+    monkeypatch.setattr(published, "frame", lambda _, extra: asked.assign(start=ends + past_the_end))
     rows = results.distracted(published)
     assert list(rows["id"]) == list(asked.query("id != unit")["id"]) and set(rows["distracted"]) == {expected}
 
