@@ -4,8 +4,8 @@ revisions:
   cross-encoder/ms-marco-MiniLM-L6-v2: 233902d25c440f23af6f7d6e94d2946bac0bee0a
   FacebookAI/roberta-base: e2da8e2f811d1448a5b465c236feacd80ffbac7b
 perturbations: [near_miss, near_miss_local, mlm_question, del_answer]
-conditions: [none, near_miss, mlm_question, del_answer]
-lambdas: 0.3  # that of an earlier probe. The pilot has yet to choose it, and which near miss is trained
+conditions: [none, near_miss_local, mlm_question, del_answer]
+lambdas: 0.1  # the pilot chose it, and `near_miss_local` over `near_miss`
 seeds: [0, 1, 2]
 train_size: 8000
 epochs: 1
