@@ -28,6 +28,7 @@ parts:
       - file: book/conclusion
   - caption: Beyond the paper
     chapters:
+      - file: notebooks/natural_doubt
       - file: notebooks/selective_prediction
       - file: notebooks/causal_effect
         title: "Equation 6: the causal effect"

@@ -13,7 +13,7 @@ from perturbqa.study.jobs import Job, Run, Test
 from perturbqa.study.records import DataUsed, TrainingRecord
 from perturbqa.study.study import Study
 
-_OURS = {MAIN_STUDY: "our main study", PUBLISHED: "our first study"}
+_OURS = {MAIN_STUDY: "our main study", PUBLISHED: "our first study", "published/natural": "our natural study"}
 
 
 def about(study: Study, *experiments: str, written_for: str = MAIN_STUDY) -> Html:

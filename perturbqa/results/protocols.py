@@ -27,8 +27,8 @@ def predictions(study: Study) -> pd.DataFrame:
     )
 
 
-def natural_predictions(study: Study, *beside: Study, condition: str = "near_miss") -> pd.DataFrame:
-    """The three of book/protocol_natural.md, for this `condition`. `beside` lends the conditions that `study` lacks."""
+def natural_predictions(study: Study, *beside: Study, condition: str = "near_miss_local") -> pd.DataFrame:
+    """The three of book/protocol_natural.md, by default for its pilot's winner. `beside` lends missing conditions."""
     rows = untouched(study, *beside)
     return _verdicts(
         rows,

@@ -68,6 +68,16 @@ def test_the_search_shows_the_scales_of_all_apart_from_the_lambdas(run_notebook,
     assert set(page["tried"]["perturbation"]) == {"shuf_sent"} and "multiplied by each scale" in page["shown"]
 
 
+def test_one_parameter_sets_a_readers_perturbation_beside_the_others(run_notebook, tiny, tmp_path):
+    source = "import perturbqa\n@perturbqa.register\ndef shout(example, rng):\n    return example.context.upper()"
+    (tmp_path / "mine.py").write_text(source)
+    page = run_notebook("natural_doubt", **tiny, yours="mine.py:shout")
+    mine = page["first"]
+    assert mine.lambdas(mine.run("shout")) == {"shout": page["your_lambda"]}
+    assert list(page["both"]["condition"]) == ["shout", "del_func", "del_que", "shuf_word", "shuf_sent", "all"]
+    assert "shout" in set(page["wins"]["condition"]) and "not tested" not in set(page["verdicts"]["overall"])
+
+
 def test_a_typed_example_is_shown_with_no_model(run_notebook):
     page = run_notebook("perturbations", question="When?", context="Work began in 1794. It ended.", answer=1794)
     assert page["shown"].count("<mark>1794</mark>") == 5

@@ -24,7 +24,7 @@ NO_RESULTS = [
     r"(Tables?|Equation|sections?) [\d.]+((,| and) [\d.]+)*|F1|SQuAD 2\.0|95% intervals?",
     r"from 0 to 100|out of 100|(Near|is|includes|scores) 0\b(?!\.\d)|(?<=[:.] )\d\. (?=[A-Z])",
 ]
-MAIN, FIRST = "published/minilm", "published"
+MAIN, FIRST, NATURAL = "published/minilm", "published", "published/natural"
 PAGES = {}
 
 
@@ -139,6 +139,15 @@ def learns_three(preset=MAIN):
     return "to doubt missing words, a missing question and shuffled words, but not shuffled sentences"
 
 
+@cache
+def natural_changes():
+    return results.changes(results.untouched(study(NATURAL), study()), "f1", by=["kind"])
+
+
+def natural_gain(kind="adversarial", condition="near_miss_local"):
+    return told(natural_changes().set_index(["kind", "condition"]).loc[kind, condition])
+
+
 @page("README.md")
 def readme():
     before, after = passage("none", "del_func"), passage("all", "del_func")
@@ -146,7 +155,7 @@ def readme():
     assert before["word"][before["start"].idxmax()] == "industrial" and after[["start", "end"]].max().max() < 0.02
     yield from (f"*{before['question'][0]}* {words}", f"bets {before['start'].max():.0%}", "no word gets even 2%")
     yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
-    yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11")
+    yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
 
 
 @page("notebooks/index.ipynb")
@@ -248,6 +257,40 @@ def learning_curve():
     assert gaps[0].iloc[-1] < gaps[0].iloc[0] - 2 and (gaps[1] > 0).all()
 
 
+@page("notebooks/natural_doubt.ipynb")
+def natural_doubt():
+    own, near, found = study(NATURAL), "near_miss_local", natural_changes().query("kind != 'familiar'")
+    assert (found["low"] < 0).all() and (found["high"] > 0).all()
+    assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == near
+    assert results.natural_predictions(own, study())["verdict"].eq("inconclusive").all()
+    yield from (natural_gain(), natural_gain("foreign"))
+
+    words = pd.concat(results.words(own, own.run(name)) for name in ("none", near))
+    bets = words.query("word == 'industrial'").pivot_table("start", "condition", "view")
+    quill, dufray = bets["clean"]["none"], bets[near]
+    yield from (f"bets {quill:.0%} on", f"{dufray['none']:.0%} on the same", f"second bet is {dufray[near]:.0%}")
+    changed = frame("cross_perturbation", NATURAL).query("changed or view == 'clean'")
+    shares = results.learnt(changed).pivot_table("value", "view", "condition")
+    yield "at {near_miss_local:.0f}%".format(**shares[near])
+    yield "answer ({del_answer:.0f}%), and less to a replaced word ({mlm_question:.0f}%)".format(**shares[near])
+
+    rows = results.untouched(own, study())
+    seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
+    assert (seeds.query("kind == 'foreign'")["value"] < 0).all()
+    yield "at {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
+    wins = results.distracted(own).groupby(["condition", "data", "unit"])["distracted"].mean().groupby("condition")
+    yield "{none:.0f}% before training against near misses, and {near_miss_local:.0f}% after".format(**wins.mean())
+    (alarms,) = (
+        rows.query("data == 'searchqa'").groupby("condition")["alarm"].mean()[[near, "shuf_word"]].round().unique()
+    )
+    yield f"on {alarms:.0f}% of SearchQA"
+
+    pilot = frame("pilot", NATURAL).pivot_table("f1", ["condition", "lambda"], "test")
+    assert (pilot["clean"] >= pilot["clean"]["none", 0] - 1).all()
+    assert pilot["add-distractor"].idxmax() == (near, own.lambdas(own.run(near))[near])
+    yield f"with a lambda of {own.config.lambdas[near]:g}"
+
+
 @page("notebooks/selective_prediction.ipynb")
 def selective_prediction():
     def mean_of(measure, by=()):
@@ -322,7 +365,7 @@ def introduction():
 @page("book/conclusion.md")
 def conclusion():
     assert entropy_rise().idxmax() == entropy_rise(FIRST).idxmax() == "SearchQA"
-    yield from (told(claims().loc["ood", ""]), fall_on_nq())
+    yield from (told(claims().loc["ood", ""]), fall_on_nq(), natural_gain())
 
 
 @page("book/claims.md")

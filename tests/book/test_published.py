@@ -40,6 +40,16 @@ def test_the_records_are_the_whole_preset(published, preset):
     assert all_jobs(Study(published).config) == all_jobs(load_config(preset))
 
 
+def test_the_natural_study_reads_its_finished_conditions_from_the_records():
+    study, folder = Study("published/natural"), published_folder("published/natural")
+    study.complete_all()
+    assert study.store.names_read == set(study.manifest.records)
+    assert all_jobs(study.config) == all_jobs(load_config("natural", conditions=study.config.conditions))
+    for path in folder.rglob("*.gz"):
+        twin = published_folder("published/minilm") / path.relative_to(folder)
+        assert not twin.exists() or twin.read_bytes() == path.read_bytes()
+
+
 def test_the_guides_second_model_needs_only_its_own_runs():
     guide = (ROOT / "book" / "guide" / "rerunning.md").read_text("utf-8")
     models = re.search(r"--set models=(\S+)", guide)[1].split(",")

@@ -72,7 +72,7 @@ def test_each_natural_prediction_has_its_own_control():
 
 @pytest.mark.parametrize("beside", [[], [study_of(epochs=2, shuf_word={}, all={})]], ids=["alone", "another recipe"])
 def test_without_its_controls_a_natural_study_cannot_test_its_third_prediction(beside):
-    found = results.natural_predictions(study_of(none={}, near_miss={}), *beside)
+    found = results.natural_predictions(study_of(none={}, near_miss_local={}), *beside)
     assert list(found["overall"]) == ["does not hold", "holds", "not tested", "not tested"]
 
 
