@@ -263,7 +263,7 @@ def natural_doubt():
     assert (found["low"] < 0).all() and (found["high"] > 0).all()
     assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == near
     assert results.natural_predictions(own, study())["verdict"].eq("inconclusive").all()
-    yield from (natural_gain(), natural_gain("foreign"))
+    yield from (natural_gain(kind, name) for kind in ("adversarial", "foreign") for name in (near, "del_answer"))
 
     words = pd.concat(results.words(own, own.run(name)) for name in ("none", near))
     bets = words.query("word == 'industrial'").pivot_table("start", "condition", "view")
