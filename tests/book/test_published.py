@@ -25,7 +25,7 @@ def _offline(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("preset", ["published", "published/minilm"])
+@pytest.mark.parametrize("preset", ["published", "published/minilm", "published/natural"])
 def test_every_record_is_there_and_used(tmp_path, preset):
     study, folder = Study(preset), published_folder(preset)
     study.complete_all()
@@ -40,10 +40,8 @@ def test_the_records_are_the_whole_preset(published, preset):
     assert all_jobs(Study(published).config) == all_jobs(load_config(preset))
 
 
-def test_the_natural_study_reads_its_finished_conditions_from_the_records():
+def test_the_natural_study_is_its_presets_finished_conditions_and_shares_the_main_studys_runs():
     study, folder = Study("published/natural"), published_folder("published/natural")
-    study.complete_all()
-    assert study.store.names_read == set(study.manifest.records)
     assert all_jobs(study.config) == all_jobs(load_config("natural", conditions=study.config.conditions))
     for path in folder.rglob("*.gz"):
         twin = published_folder("published/minilm") / path.relative_to(folder)
