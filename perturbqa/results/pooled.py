@@ -18,12 +18,14 @@ def untouched(study: Study, *beside: Study) -> pd.DataFrame:
 
 
 def distracted(study: Study, *beside: Study) -> pd.DataFrame:
-    """The rows of the passages that end in a distracting sentence. `distracted` is 100 if the answer starts in it."""
+    """For each run and question, the % of its distracting sentences in which the answer starts. AddSent has several."""
     tests = adversarial_tests(study.config)
     starts = {(test.data, name): start for test in tests for name, start in study.distractors(test).starts.items()}
     rows = _pooled("adversarial_variants", study, *beside)
     start = pd.Series(map(starts.get, zip(rows["data"], rows["id"], strict=True)), rows.index, float)
-    return rows.assign(distracted=100.0 * (rows["start"] >= start))[start.notna()]
+    rows = rows.assign(distracted=100.0 * (rows["start"] >= start))[start.notna()]
+    keys = ["model", "condition", "seed", "data", "test", "unit"]
+    return rows.groupby(keys, sort=False)["distracted"].mean().reset_index()
 
 
 def _pooled(experiment: str, study: Study, *beside: Study) -> pd.DataFrame:

@@ -278,7 +278,7 @@ def natural_doubt():
     seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
     assert (seeds.query("kind == 'foreign'")["value"] < 0).all()
     yield "at {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
-    wins = results.distracted(own).groupby(["condition", "data", "unit"])["distracted"].mean().groupby("condition")
+    wins = results.distracted(own).groupby("condition")["distracted"]
     yield "{none:.0f}% before training against near misses, and {near_miss_local:.0f}% after".format(**wins.mean())
     (alarms,) = (
         rows.query("data == 'searchqa'").groupby("condition")["alarm"].mean()[[near, "shuf_word"]].round().unique()

@@ -1,5 +1,6 @@
 """The design of the `natural` study: its pilot, what it shares with `minilm`, and where distractors start."""
 
+import pandas as pd
 import pytest
 from support import REAL_DATA, cli, needs_real_data, sample
 
@@ -38,15 +39,16 @@ def test_a_distractor_starts_where_the_groups_plain_passage_ends():
     assert distractor_starts([Example(name, "?", text) for name, text in passages.items()]) == {"a-1": 4}
 
 
-@pytest.mark.parametrize(("past_the_end", "expected"), [(-1, 0), (0, 100), (1, 100)])
+@pytest.mark.parametrize(("past_the_end", "expected"), [([-1], 0), ([0], 100), ([1], 100), ([-1, 0, 1, 2], 75)])
 def test_a_published_folder_tells_an_answer_in_the_distractor(study, tmp_path, monkeypatch, past_the_end, expected):
     assert cli("publish", study.out, "--to", tmp_path / "shared").exit_code == 0
     published = Study(tmp_path / "shared")
     asked = published.frame("adversarial_variants")
     ends = asked["unit"].map({example.id: len(example.context) for example in sample("adversarial")})
-    monkeypatch.setattr(published, "frame", lambda _, extra: asked.assign(start=ends + past_the_end))
+    variants = pd.concat([asked.assign(start=ends + past) for past in past_the_end], ignore_index=True)
+    monkeypatch.setattr(published, "frame", lambda _, extra: variants)
     rows = results.distracted(published)
-    assert list(rows["id"]) == list(asked.query("id != unit")["id"]) and set(rows["distracted"]) == {expected}
+    assert list(rows["unit"]) == list(asked.query("id != unit")["unit"]) and set(rows["distracted"]) == {expected}
 
 
 def test_the_natural_study_has_the_recipe_and_the_tests_of_minilm():
