@@ -33,7 +33,7 @@ def defaults(notebook):
 
 
 def own_parameters(notebook):
-    declared = re.findall(r"own ?= ?\[(.*?)\]", "".join(cell.source for cell in notebook.cells))
+    declared = re.findall(r"\bown ?= ?\[(.*?)\]", "".join(cell.source for cell in notebook.cells))
     return re.findall(r'"(\w+)"', "".join(declared))
 
 
