@@ -261,23 +261,26 @@ def learning_curve():
 def natural_doubt():
     own, near, found = study(NATURAL), "near_miss_local", natural_changes().query("kind != 'familiar'")
     assert (found["low"] < 0).all() and (found["high"] > 0).all()
-    assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == near
+    assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == "mlm_question"
     assert results.natural_predictions(own, study())["verdict"].eq("inconclusive").all()
-    yield from (natural_gain(kind, name) for kind in ("adversarial", "foreign") for name in (near, "del_answer"))
+    yield from (f"{natural_gain()} against", f"{natural_gain('foreign')} in other domains")
+    yield f"highest, at {natural_gain(condition='mlm_question')}"
+    yield f"the control at {natural_gain(condition='del_answer')}"
 
     words = pd.concat(results.words(own, own.run(name)) for name in ("none", near))
     bets = words.query("word == 'industrial'").pivot_table("start", "condition", "view")
     quill, dufray = bets["clean"]["none"], bets[near]
-    yield from (f"bets {quill:.0%} on", f"{dufray['none']:.0%} on the same", f"second bet is {dufray[near]:.0%}")
+    yield from (f"bets {quill:.0%} on", f"{dufray['none']:.1%} on the same", f"second bet is {dufray[near]:.1%}")
     changed = frame("cross_perturbation", NATURAL).query("changed or view == 'clean'")
     shares = results.learnt(changed).pivot_table("value", "view", "condition")
-    yield "at {near_miss_local:.0f}%".format(**shares[near])
-    yield "answer ({del_answer:.0f}%), and less to a replaced word ({mlm_question:.0f}%)".format(**shares[near])
+    for phrase, name in {"learnt well": near, "answer by half": "del_answer", "word hardly": "mlm_question"}.items():
+        yield f"{phrase} ({shares[name][name]:.0f}%)"
+    yield f"near misses more ({shares['mlm_question'][near]:.0f}%)"
 
     rows = results.untouched(own, study())
     seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
     assert (seeds.query("kind == 'foreign'")["value"] < 0).all()
-    yield "at {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
+    yield "by {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
     wins = results.distracted(own).groupby("condition")["distracted"]
     yield "{none:.0f}% before training against near misses, and {near_miss_local:.0f}% after".format(**wins.mean())
     (alarms,) = (

@@ -35,17 +35,18 @@ def test_every_record_is_there_and_used(tmp_path, preset):
     assert not list(tmp_path.iterdir())
 
 
-@pytest.mark.parametrize(("published", "preset"), [("published", "cpu"), ("published/minilm", "minilm")])
+@pytest.mark.parametrize(
+    ("published", "preset"), [("published", "cpu"), ("published/minilm", "minilm"), ("published/natural", "natural")]
+)
 def test_the_records_are_the_whole_preset(published, preset):
     assert all_jobs(Study(published).config) == all_jobs(load_config(preset))
 
 
-def test_the_natural_study_is_its_presets_finished_conditions_and_shares_the_main_studys_runs():
-    study, folder = Study("published/natural"), published_folder("published/natural")
-    assert all_jobs(study.config) == all_jobs(load_config("natural", conditions=study.config.conditions))
-    for path in folder.rglob("*.gz"):
-        twin = published_folder("published/minilm") / path.relative_to(folder)
-        assert not twin.exists() or twin.read_bytes() == path.read_bytes()
+def test_the_natural_study_shares_the_main_studys_runs_of_none():
+    natural, main = published_folder("published/natural"), published_folder("published/minilm")
+    shared = [name for name in read_manifest(natural).records if (main / name).exists()]
+    assert all((natural / name).read_bytes() == (main / name).read_bytes() for name in shared)
+    assert sorted(re.findall(r"none-seed(\d)-\w+/addsent-", " ".join(shared))) == ["0", "1", "2"]
 
 
 def test_the_guides_second_model_needs_only_its_own_runs():
