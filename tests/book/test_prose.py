@@ -140,8 +140,13 @@ def learns_three(preset=MAIN):
 
 
 @cache
+def natural_rows():
+    return results.untouched(study(NATURAL), study())
+
+
+@cache
 def natural_changes():
-    return results.changes(results.untouched(study(NATURAL), study()), "f1", by=["kind"])
+    return results.changes(natural_rows(), "f1", by=["kind"])
 
 
 def natural_gain(kind="adversarial", condition="near_miss_local"):
@@ -277,7 +282,7 @@ def natural_doubt():
         yield f"{phrase} ({shares[name][name]:.0f}%)"
     yield f"near misses more ({shares['mlm_question'][near]:.0f}%)"
 
-    rows = results.untouched(own, study())
+    rows = natural_rows()
     seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
     assert (seeds.query("kind == 'foreign'")["value"] < 0).all()
     yield "by {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
