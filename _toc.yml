@@ -43,6 +43,7 @@ parts:
         title: Provenance
       - file: book/protocol
       - file: book/protocol_natural
+      - file: book/protocol_base
       - file: book/references
   - caption: Guide
     chapters:

@@ -33,7 +33,7 @@ PUBLISHED = "published"  # the first study, which continues a QA checkpoint
 MAIN_STUDY = "published/minilm"  # what most chapters show
 MANIFEST = "manifest.json"
 PRESET_FOLDER = Path(__file__).parent / "presets"
-TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm", "natural", "t4")
+TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm", "natural", "t4", "base", "spacing")
 
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
