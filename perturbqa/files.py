@@ -1,97 +1,125 @@
-"""Writing that a crash cannot leave half done, and checksums."""
+"""Every write and deletion of a file goes through here, under one rule.
 
-import gzip
+We delete or replace only what we wrote, for the same purpose. So no folder is ever deleted or swapped whole, and a
+writer that may replace a file has to say how it knows its own. No crash leaves a file half written.
+"""
+
+import filecmp
+import glob
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.progress import say
 
-PARTIAL = ".partial"
+IsOurs = Callable[[Path], bool]
+
+
+def by_its_name(path: Path) -> bool:
+    """For a name that only we give, such as one that holds a digest, or a file that the user asked us to replace."""
+    return True
+
+
+def write_bytes(path: Path, content: bytes, is_ours: IsOurs | None = None) -> None:
+    """A file with other content at `path` is refused, unless `is_ours` knows it."""
+    if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
+        path.write_bytes(content)
+        return
+    with replacing(path, is_ours) as temporary:
+        temporary.write_bytes(content)
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name for a file or folder, which takes the name `path` once it is whole and on disk.
+def replacing(path: Path, is_ours: IsOurs | None = None) -> Iterator[Path]:
+    """Yield a temporary name for a file, which takes the name `path` once it is whole and on disk.
 
-    Until then nothing at `path` is touched. If `path` is a link it stays one, and what it points to is replaced.
+    If `path` is a link it stays one, and what it points to is replaced.
     """
+    with _temporary_for(path) as temporary:
+        yield temporary
+        if _would_be_lost(path, temporary) and not (is_ours and is_ours(path)):
+            raise PerturbQAError(f"{path} exists and would be lost; move it away, or choose another name")
+        _move(temporary, path)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """Yield a temporary folder, whose files then join those of `folder`.
+
+    They may have taken hours to make, so a file that is in their way is renamed, where `replacing` would refuse.
+    """
+    with _temporary_for(folder) as temporary:
+        temporary.mkdir()
+        yield temporary
+        folder.mkdir(exist_ok=True)
+        for file in sorted(temporary.iterdir()):
+            if _would_be_lost(target := folder / file.name, file):
+                say(f"{target} is kept as {target.rename(f'{target}.{uuid.uuid4().hex[:8]}.kept').name}")
+            _move(file, target)
+
+
+def remove(file: Path) -> None:
+    """Empty the file first, since Drive's bin counts against the quota. No link is followed."""
+    if file.is_file() and not file.is_symlink() and file.stat().st_nlink == 1:
+        os.truncate(file, 0)
+    file.unlink(missing_ok=True)
+
+
+def remove_matching(folder: Path, ours: re.Pattern[str]) -> None:
+    """Delete the files of `folder` whose names are `ours`, and the folder too if that empties it."""
+    for file in folder.glob("*"):
+        if ours.fullmatch(file.name):
+            remove(file)
+    with suppress(OSError):
+        folder.rmdir()
+
+
+def remove_partials(path: Path) -> None:
+    """Delete what killed writers of `path` left behind. No other writer of it may be at work."""
     target = Path(os.path.realpath(path))
-    temporary = _beside(target, PARTIAL)
+    for leftover in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+        _remove_temporary(leftover)
+
+
+@contextmanager
+def _temporary_for(path: Path) -> Iterator[Path]:
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
         target.parent.mkdir(parents=True, exist_ok=True)
         yield temporary
-        for file in _files_in(temporary):
-            with file.open("r+b") as handle:
-                os.fsync(handle.fileno())
-        if temporary.is_dir() and target.exists():
-            _swap(temporary, target)
-        else:
-            temporary.replace(target)
     except (OSError, SafetensorError) as error:
         raise PerturbQAError(f"Cannot write {path}: {getattr(error, 'strerror', None) or first_line(error)}") from error
     finally:
         with suppress(OSError):  # the error above says more than a failed clean-up would
-            remove(temporary)
+            _remove_temporary(temporary)
 
 
-def _swap(new: Path, target: Path) -> None:
-    """A folder cannot be renamed over another, so the old one steps aside, and is deleted last."""
-    old = target.rename(_beside(target, ".old"))
-    try:
-        new.replace(target)
-    except BaseException:
-        old.rename(target)
-        raise
-    remove(old)
+def _remove_temporary(path: Path) -> None:
+    if not path.is_dir():
+        return remove(path)
+    for file in filter(Path.is_file, path.iterdir()):
+        remove(file)
+    return shutil.rmtree(path)
 
 
-def _beside(path: Path, suffix: str) -> Path:
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}{suffix}")
+def _would_be_lost(old: Path, new: Path) -> bool:
+    return old.is_file() and old.stat().st_size > 0 and not filecmp.cmp(old, new, shallow=False)
 
 
-def write_bytes(path: Path, content: bytes) -> None:
-    if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
-        path.write_bytes(content)
-        return
-    with replacing(path) as temporary:
-        temporary.write_bytes(content)
-
-
-def write_json(path: Path, value: object) -> None:
-    content = json.dumps(value).encode()
-    write_bytes(path, gzip.compress(content, mtime=0) if path.suffix == ".gz" else content)
-
-
-def remove(path: Path) -> None:
-    """Delete a file or folder, emptying its files first: Drive's bin counts against the quota. No link is followed."""
-    for file in _files_in(path):
-        if file.stat().st_nlink == 1:
-            os.truncate(file, 0)
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink(missing_ok=True)
-
-
-def remove_partials(path: Path) -> None:
-    """Delete what killed writers of `path` left behind. The caller holds the lock on `path`."""
-    for leftover in path.parent.glob(f".{path.name}.*{PARTIAL}"):
-        remove(leftover)
-
-
-def _files_in(path: Path) -> list[Path]:
-    if path.is_symlink():
-        return []
-    paths = [path, *(Path(root, name) for root, _, names in os.walk(path) for name in names)]
-    return [file for file in paths if file.is_file() and not file.is_symlink()]
+def _move(file: Path, path: Path) -> None:
+    with file.open("r+b") as handle:
+        os.fsync(handle.fileno())
+    file.replace(os.path.realpath(path))
 
 
 def file_sha256(path: Path) -> str:

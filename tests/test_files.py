@@ -1,13 +1,13 @@
-"""Nothing old is harmed until its replacement is whole, and no link is followed to empty what it points to."""
+"""We delete or replace only what we wrote, and nothing old is harmed until its replacement is whole."""
 
 import os
-import shutil
+import re
 from pathlib import Path
 
 import pytest
 
 from perturbqa import PerturbQAError
-from perturbqa.files import remove, replacing
+from perturbqa.files import by_its_name, filling, remove_matching, write_bytes
 
 
 @pytest.fixture
@@ -17,34 +17,43 @@ def old(tmp_path):
     return tmp_path / "old"
 
 
-def test_removing_leaves_whatever_is_linked(tmp_path, old):
-    folder = tmp_path / "doomed"
+def test_a_file_is_replaced_only_if_its_writer_knows_it(old):
+    for is_ours in (None, lambda path: path.read_text() == "ours"):
+        with pytest.raises(PerturbQAError, match="a exists and would be lost"):
+            write_bytes(old / "a", b"new", is_ours)
+    write_bytes(old / "a", b"precious")  # loses nothing
+    assert list(old.iterdir()) == [old / "a"] and (old / "a").read_text() == "precious"
+    write_bytes(old / "a", b"new", by_its_name)
+    assert (old / "a").read_text() == "new"
+
+
+def test_removing_leaves_other_files_and_whatever_is_linked(tmp_path, old):
+    folder = tmp_path / "mixed"
     folder.mkdir()
-    (folder / "to_folder").symlink_to(old)
-    (folder / "to_file").symlink_to(old / "a")
-    (folder / "hard").hardlink_to(old / "a")
-    (tmp_path / "link").symlink_to(old)
-    remove(folder)
-    remove(tmp_path / "link")
-    assert list(tmp_path.iterdir()) == [old] and (old / "a").read_text() == "precious"
+    (folder / "our_folder").symlink_to(old)
+    (folder / "our_file").symlink_to(old / "a")
+    (folder / "our_hard").hardlink_to(old / "a")
+    (folder / "notes").write_text("mine")
+    remove_matching(folder, re.compile("our_.*"))
+    assert list(folder.iterdir()) == [folder / "notes"] and (old / "a").read_text() == "precious"
 
 
-def test_a_linked_folder_is_replaced_where_it_lies(tmp_path, old):
+def test_filling_a_linked_folder_keeps_what_was_in_the_way(tmp_path, old):
     (tmp_path / "link").symlink_to(old)
-    with replacing(tmp_path / "link") as new:
-        new.mkdir()
-        (new / "b").write_text("new")
+    with filling(tmp_path / "link") as new:
+        (new / "a").write_text("new")
         assert (old / "a").read_text() == "precious"
-    assert (tmp_path / "link").is_symlink() and list(old.iterdir()) == [old / "b"]
+    assert (tmp_path / "link").is_symlink() and (old / "a").read_text() == "new"
+    assert [path.read_text() for path in old.glob("a.*.kept")] == ["precious"]
     assert sorted(path.name for path in tmp_path.iterdir()) == ["link", "old"]
 
 
 @pytest.mark.parametrize("failing", [(os, "fsync"), (Path, "replace")])
-def test_a_replacement_that_fails_leaves_the_old_folder(tmp_path, old, monkeypatch, failing):
+def test_a_replacement_that_fails_leaves_the_old_file(old, monkeypatch, failing):
     def fail(*_):
         raise OSError(28, "No space left on device")
 
-    with pytest.raises(PerturbQAError, match="Cannot write .*old: No space left"), replacing(old) as new:
-        shutil.copytree(old, new)
-        monkeypatch.setattr(*failing, fail)
-    assert list(tmp_path.iterdir()) == [old] and (old / "a").read_text() == "precious"
+    monkeypatch.setattr(*failing, fail)
+    with pytest.raises(PerturbQAError, match="Cannot write .*a: No space left"):
+        write_bytes(old / "a", b"new", by_its_name)
+    assert list(old.iterdir()) == [old / "a"] and (old / "a").read_text() == "precious"

@@ -12,7 +12,7 @@ from typing import Any
 from perturbqa.data.content import blocks
 from perturbqa.data.frames import frame_kind, frame_rows
 from perturbqa.errors import PerturbQAError, first_line, suggestion
-from perturbqa.files import file_sha256, write_bytes
+from perturbqa.files import by_its_name, file_sha256, write_bytes
 from perturbqa.progress import say
 
 
@@ -116,7 +116,7 @@ def _save(frame: Any, title: str) -> Path:
     stem = re.sub(r"[^\w.-]+", "_", title)
     path = cache_folder() / "frames" / f"{stem}-{hashlib.sha256(content).hexdigest()[:12]}.jsonl"
     if not path.is_file():
-        write_bytes(path, content)
+        write_bytes(path, content, by_its_name)
     return path
 
 

@@ -16,7 +16,7 @@ from safetensors.torch import load_file, save_file
 from perturbqa.config import RECIPE
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
-from perturbqa.files import digest, file_sha256, remove, replacing, write_bytes
+from perturbqa.files import by_its_name, digest, file_sha256, remove, replacing, write_bytes
 from perturbqa.model.reader import Reader
 from perturbqa.model.run_identity import RunIdentity
 from perturbqa.progress import is_main_process, say
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 FORMAT = "1"
 KEPT = 2  # the previous one too, in case the newest never reached the disk, or Drive
-_OURS = re.compile(r"\.?step-\d{8}\.(safetensors|sha256)(\.\w+\.partial)?")  # also what a killed writer left
+STEP_FILES = re.compile(r"\.?step-\d{8}\.(safetensors|sha256)(\.\w+\.partial)?")  # also what a killed writer left
 
 
 @dataclass
@@ -111,9 +111,9 @@ class Checkpoints:
             **(self._identity.notes() if self._identity else {}),
         }
         path = folder / f"step-{history.steps:08d}.safetensors"
-        with replacing(path) as temporary:
+        with replacing(path, by_its_name) as temporary:
             save_file(tensors, temporary, notes)
-            write_bytes(_checksum_file(path), file_sha256(temporary).encode())
+            write_bytes(_checksum_file(path), file_sha256(temporary).encode(), by_its_name)
         self._whole.append(path)
         self._prune(folder)
 
@@ -121,7 +121,7 @@ class Checkpoints:
         self._whole = self._whole[-KEPT:]
         kept = {*self._whole, *map(_checksum_file, self._whole)}
         for path in set(folder.glob("*")) - kept:
-            if _OURS.fullmatch(path.name):
+            if STEP_FILES.fullmatch(path.name):
                 remove(path)
 
     def _load(self, path: Path) -> History:

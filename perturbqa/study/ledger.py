@@ -1,5 +1,6 @@
 """What an output folder already holds of each run."""
 
+import re
 from pathlib import Path
 from typing import TypeVar
 
@@ -12,6 +13,12 @@ from perturbqa.study.records import DistributionsRecord, EvaluationRecord, RunRe
 from perturbqa.study.store import Store
 
 R = TypeVar("R", bound=RunRecord)
+
+# What transformers saves. A user may put other files beside them.
+_SAVED = re.compile(
+    r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?"
+    r"|(config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab|entity_vocab)\.json"
+)
 
 
 class Ledger:
@@ -72,6 +79,4 @@ class Ledger:
 
 
 def weights_digest(folder: Path) -> str:
-    return digest(
-        {file.name: file_sha256(file) for file in folder.glob("*") if file.suffix in (".safetensors", ".json")}
-    )
+    return digest({file.name: file_sha256(file) for file in folder.glob("*") if _SAVED.fullmatch(file.name)})

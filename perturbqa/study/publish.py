@@ -1,27 +1,51 @@
-"""Copy a finished study's records to where the `published` preset reads them."""
+"""Copy a finished study's records to a folder, which is then a preset that only reads."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from perturbqa.errors import PerturbQAError
-from perturbqa.files import replacing
-from perturbqa.study.records import Record
+from perturbqa.files import by_its_name, remove, remove_partials, write_bytes
+from perturbqa.study.records import Manifest, Record
 from perturbqa.study.store import MANIFEST, Store, read_manifest, write_manifest
 
 
 def publish_records(source: Path, target: Path, label: str) -> int:
-    """Replace `target` with the records that the manifest in `source` lists, and return their number."""
+    """Put the records that the manifest in `source` lists into `target`, and return their number.
+
+    The manifest comes last, so `target` holds a whole study at every moment, or none yet.
+    """
     manifest, store = read_manifest(source), Store(source)
     if target.resolve() == source.resolve():
         raise PerturbQAError(f"{target} is the study's own folder of records; publish to another")
-    published_before = {MANIFEST, *read_manifest(target).records} if (target / MANIFEST).exists() else set()
-    for path in (target, *target.rglob("*")):
-        if path.is_file() and path.relative_to(target).as_posix() not in published_before:
-            raise PerturbQAError(f"{path} is not a published record, and publishing to {target} would delete it")
-    with replacing(target) as temporary:
-        for name in manifest.records:
-            if not store.read(name, Record):
-                raise PerturbQAError(f"{source / name} is missing or damaged; run `perturbqa reproduce` again")
-            (temporary / name).parent.mkdir(parents=True, exist_ok=True)
-            (temporary / name).write_bytes((source / name).read_bytes())
-        write_manifest(temporary, manifest.model_copy(update={"label": label}))
+    for name in manifest.records:
+        if not store.read(name, Record):
+            raise PerturbQAError(f"{source / name} is missing or damaged; run `perturbqa reproduce` again")
+    before = _published_before(manifest, source, target)
+    for name in manifest.records:
+        remove_partials(target / name)
+        write_bytes(target / name, (source / name).read_bytes(), by_its_name if name in before else None)
+    write_manifest(target, manifest.model_copy(update={"label": label}))
+    for name in before - set(manifest.records):
+        remove(target / name)
+        with suppress(OSError):
+            (target / name).parent.rmdir()
     return len(manifest.records)
+
+
+def _published_before(manifest: Manifest, source: Path, target: Path) -> set[str]:
+    """The records at `target`. They are an earlier state of this study only if its own folder still has them all."""
+    if not (target / MANIFEST).exists():
+        return set()
+    old = read_manifest(target)
+    names = {name for name in old.records if (target / name).resolve().is_relative_to(target.resolve())}
+    if old.preset != manifest.preset or not all((source / name).is_file() for name in names):
+        raise PerturbQAError(
+            f"{target} holds another study ({_named(old)}), which publishing this one ({_named(manifest)}) would "
+            "destroy; give --to a folder of its own"
+        )
+    return names
+
+
+def _named(manifest: Manifest) -> str:
+    changed = f" with its own {', '.join(manifest.overrides)}" if manifest.overrides else ""
+    return f"the preset {manifest.preset}{changed}, {len(manifest.records)} records"

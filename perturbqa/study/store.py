@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from perturbqa.config import MANIFEST
 from perturbqa.errors import PerturbQAError, first_line
-from perturbqa.files import remove_partials, write_bytes
+from perturbqa.files import by_its_name, remove_partials, write_bytes
 from perturbqa.progress import say
 from perturbqa.study.processes import from_main
 from perturbqa.study.records import FORMAT, Manifest, Record
@@ -38,7 +38,7 @@ class Store:
     def write(self, name: str, record: Record) -> None:
         def save() -> None:
             remove_partials(self.folder / name)
-            write_bytes(self.folder / name, gzip.compress(record.model_dump_json().encode(), mtime=0))
+            write_bytes(self.folder / name, gzip.compress(record.model_dump_json().encode(), mtime=0), by_its_name)
 
         from_main(save)
 
@@ -77,7 +77,12 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:
-    write_bytes(folder / MANIFEST, (manifest.model_dump_json(indent=1) + "\n").encode())
+    remove_partials(folder / MANIFEST)
+    write_bytes(folder / MANIFEST, (manifest.model_dump_json(indent=1) + "\n").encode(), _is_manifest)
+
+
+def _is_manifest(path: Path) -> bool:
+    return b'"identities"' in path.read_bytes()  # a damaged one too
 
 
 def _refuse_newer(path: Path, content: object) -> None:

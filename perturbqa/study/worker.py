@@ -7,7 +7,8 @@ from functools import partial
 from typing import Any
 
 from perturbqa.config import Config
-from perturbqa.files import remove, remove_partials, replacing
+from perturbqa.files import filling, remove_matching, remove_partials
+from perturbqa.model.checkpoints import STEP_FILES
 from perturbqa.model.engine import require_trackers
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.loading import load_tokenizer
@@ -81,7 +82,7 @@ class Worker:
                 if job.distributions and not ledger.distributions(key):
                     self._record_distributions(reader, key)
             if is_trained:  # last, which gives Drive time to upload the weights
-                from_main(lambda: remove(ledger.resume_folder(key)))
+                from_main(lambda: remove_matching(ledger.resume_folder(key), STEP_FILES))
 
     def record_cue(self, tokenizer: str, test: Test) -> None:
         key, examples, started = self.keys.cue(tokenizer, test), self.datasets.for_test(test), time.perf_counter()
@@ -111,7 +112,7 @@ class Worker:
 
         def save() -> str:
             remove_partials(folder)
-            with replacing(folder) as temporary:
+            with filling(folder) as temporary:
                 reader.save(temporary)
             return weights_digest(folder)
 
