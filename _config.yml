@@ -20,6 +20,7 @@ sphinx:
     - sphinx-mathjax-offline
   config:
     nb_execution_raise_on_error: true
+    nb_render_markdown_format: myst  # a chapter's findings are outputs, with links and citations
     nb_code_prompt_show: Show the code
     nb_code_prompt_hide: Hide the code
     myst_heading_anchors: 3

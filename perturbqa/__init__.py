@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from perturbqa.config import Config, load_config
+from perturbqa.config import Config
 from perturbqa.data.example import Example
 from perturbqa.data.readers import read
 from perturbqa.data.sources import locate
@@ -14,6 +14,8 @@ from perturbqa.penalties import register_penalty
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import register
 from perturbqa.perturbations.view import perturb
+from perturbqa.presets import load_config
+from perturbqa.study.job import Test
 
 if TYPE_CHECKING:
     from perturbqa.auditing.audit import audit
@@ -31,6 +33,7 @@ __all__ = [
     "Perturbed",
     "Reader",
     "Study",
+    "Test",
     "audit",
     "entropy_loss",
     "load_config",

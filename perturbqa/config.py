@@ -1,20 +1,18 @@
 """Every setting of a study, in one flat, frozen, validated class."""
 
-import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
-import yaml
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.model.masked import MaskedModel
 from perturbqa.penalties import ENTROPY, PENALTIES, penalty_identity
 from perturbqa.perturbations.language import Language, read_word_list
 from perturbqa.perturbations.registry import PAPER, PERTURBATIONS, is_natural, registered
 from perturbqa.perturbations.view import CLEAN, View
-from perturbqa.plugins import Function, load_for_study
+from perturbqa.plugins import Function
 from perturbqa.setting_types import (
     Count,
     Limit,
@@ -25,34 +23,26 @@ from perturbqa.setting_types import (
     Number,
     Paired,
     Positive,
+    refusal,
     split_list,
-    split_pairs,
 )
+from perturbqa.upgrades import STEPS
 
-PUBLISHED = "published"  # the first study, which continues a QA checkpoint
-MAIN_STUDY = "published/minilm"  # what most chapters show
-MANIFEST = "manifest.json"
-PRESET_FOLDER = Path(__file__).parent / "presets"
-TRAINING_PRESETS = ("demo", "cpu", "colab", "paper", "minilm", "natural", "t4", "base", "spacing")
+BY_NAME = ("lambdas", "parameters")  # mappings, of which `lambdas.del_que=1` sets one entry
 
 # The settings that shape a model's inputs and outputs, and with the rest of the recipe, its weights.
 READING = ("max_length", "overlap", "max_question_length", "entropy_over", "pad_stand_ins", "precision")
 RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers", "train_size")
 
-# The winners of the first study's search. The paper does not list its own.
-DEFAULT_LAMBDAS = {"del_func": 5.0, "del_que": 0.1, "shuf_word": 5.0, "shuf_sent": 0.1}
+DEFAULT_LAMBDA = 0.1  # what our search chose for each of the four. The paper does not list its own.
 
 
 def _setting(default: Any, description: str, **bounds: Any) -> Any:
     return Field(default=default, description=description, **bounds)
 
 
-def _terms_of_all(perturbations: Iterable[str], plugins: Iterable[str]) -> tuple[str, ...]:
-    return tuple(name for name in perturbations if not is_natural(name, plugins))
-
-
-def _conditions(perturbations: Iterable[str], plugins: Iterable[str]) -> tuple[str, ...]:
-    return ("none", *perturbations, *(["all"] if _terms_of_all(perturbations, plugins) else []))
+def _conditions(given: Mapping[str, Any]) -> tuple[str, ...]:
+    return ("none", *given.get("perturbations", ()), *(["all"] if given.get("terms_of_all") else []))
 
 
 class Config(BaseModel):
@@ -67,21 +57,23 @@ class Config(BaseModel):
     plugins: Names = _setting((), "Python files that register perturbations or penalties of your own.")
     perturbations: Names = Field(
         default_factory=lambda given: (*PAPER, *PERTURBATIONS.own(given.get("plugins", ()))),
-        description="What `all` trains against and the dev set is viewed through: the paper's four, and yours. "
-        "You may add `near_miss`, `near_miss_local`, `mlm_question` and `del_answer`, which stay out of `all`.",
+        description="The views of the dev set, each of which is a condition too: the paper's four, and those that you "
+        "registered. You may list `near_miss`, `near_miss_local`, `mlm_question` and `del_answer`.",
         min_length=1,
     )
+    terms_of_all: Names = _setting(
+        tuple(PAPER), "What `all` trains against. If you list `perturbations`, it is those, less our natural ones."
+    )
     conditions: Names = Field(
-        default_factory=lambda given: _conditions(given.get("perturbations", ()), given.get("plugins", ())),
+        default_factory=_conditions,
         description="`none`, each perturbation and `all`. Add `untrained` to evaluate a model as it is.",
         min_length=1,
     )
     seeds: Annotated[tuple[Natural, ...], Listed] = _setting((0, 1, 2), "One run per seed.", min_length=1)
     lambdas: dict[str, Annotated[float, Number, Field(ge=0)]] = _setting(
         {},
-        "The weight of each entropy term, or one number for all. It overrides the search and the defaults: "
-        + "".join(f"{weight:g} for `{name}`, " for name, weight in DEFAULT_LAMBDAS.items())
-        + "and 1 for any other.",
+        f"The weight of each entropy term, or one number for all. One that is neither stated nor searched for is "
+        f"{DEFAULT_LAMBDA}.",
     )
     penalty: Name = _setting(ENTROPY, "`entropy`, or the name of a penalty that you registered in its place.")
     entropy_share: Annotated[Positive, Field(le=1)] = _setting(
@@ -97,33 +89,21 @@ class Config(BaseModel):
         "`f1`: best F1 on the dev set. `guarded`: largest lambda that spares clean held-out questions. "
         "`smallest`: smallest that is learnt and spares them, scaled down for `all` until that spares them too.",
     )
-    search_size: Count = _setting(200, "Dev questions, at most half of all, that only the search sees, unless by `f1`.")
+    search_size: Natural = Field(
+        default_factory=lambda given: 200 if given.get("search") and given.get("search_rule") != "f1" else 0,
+        description="Dev questions, at most half of all, that are held out: they guide choices, and no result reports "
+        "them. It is 200 if a search needs them, and else 0.",
+    )
     search_train_size: Limit = _setting(None, "Training questions of the search's runs, if fewer than `train_size`.")
-    pilot: Names = _setting(
-        (), "Perturbations tried as in the search, but also scored with a distracting sentence of ours. You choose."
-    )
-    check_share: bool = _setting(False, "Repeat the search's run of `all` with `entropy_share=1`, to compare the two.")
-    curve_sizes: Annotated[tuple[Count, ...], Listed] = _setting(
-        (), "Smaller values of `train_size` at which `none` and `all` are also trained, and tested on the dev set."
-    )
 
     train_data: Name = _setting("squad_train", "A named data set, a file, `HUB_NAME:SPLIT`, a Dataset or a DataFrame.")
     dev_data: Name = _setting("squad_dev", "The in-domain test set, seen clean and through each perturbation.")
     ood_data: Names = _setting(("searchqa", "hotpotqa", "nq", "newsqa", "triviaqa"), "Test sets of other domains.")
     adversarial_data: Names = _setting(("addsent", "addonesent"), "Test sets scored by each group's worst variant.")
     train_size: Limit = _setting(None, "Training questions; `null` takes all.")
-    eval_size: Limit = _setting(None, "Dev questions, and the most that any other test set gets; `null` takes all.")
-    ood_size: Limit = _setting(None, "Questions from each other domain, if fewer than `eval_size`.")
-    adversarial_size: Limit = _setting(None, "Groups from each adversarial set, if fewer than `eval_size`.")
-    headline: Names = _setting((), "Conditions that get `eval_size` questions from every test set, not just from dev.")
-
-    follow_up: Names = _setting(
-        (),
-        "If set, the models after the first are a smaller check: they take its lambdas, have no `headline` and no "
-        "spacing experiment, and only these conditions get every seed and, if searched for, the lambda grid.",
-    )
-    reference_models: Names = _setting((), "QA checkpoints to test as they are, with each reading of `shuf_word`.")
-    reference_scale: Count = _setting(2, "Those need no training, so they get this many times `eval_size` questions.")
+    eval_size: Limit = _setting(None, "Dev questions; `null` takes all.")
+    ood_size: Limit = _setting(None, "Questions from each other domain; `null` takes `eval_size`.")
+    adversarial_size: Limit = _setting(None, "Groups from each adversarial set; `null` takes `eval_size`.")
 
     keep_answer: bool = _setting(True, "`shuf_word` moves each gold span as one unit.")
     spacing: Literal["natural", "tokenized"] = _setting("natural", "`tokenized` applies `respace` after perturbing.")
@@ -132,12 +112,6 @@ class Config(BaseModel):
     mlm_model: Name = _setting("FacebookAI/roberta-base", "The masked language model of `mlm_question`.")
     entropy_over: Literal["padded", "context"] = _setting(
         "padded", "Entropy covers all `max_length` positions if `padded`, and only the passage if `context`."
-    )
-
-    spacing_data: Names = _setting(("nq",), "Pre-tokenized test sets for the spacing experiment; `[]` skips it.")
-    spacing_lambda: Positive = _setting(1.0, "The lambda of `shuf_sent` in the spacing experiment.")
-    tokenizers: Names = _setting(
-        ("FacebookAI/roberta-base", "google-bert/bert-base-uncased"), "Whose token ids the spacing experiment compares."
     )
 
     epochs: Count = _setting(2, "Passes over the training questions.")
@@ -161,16 +135,17 @@ class Config(BaseModel):
     report_to: Annotated[tuple[Literal["tensorboard", "wandb"], ...], Listed] = _setting(
         (), "Where to send the curves while a run goes: `tensorboard`, `wandb` or both."
     )
+    parameters: dict[str, Any] = _setting(
+        {}, "Values for the notebooks' own parameters, such as `curve_sizes`, where a notebook leaves them at `None`."
+    )
 
     @model_validator(mode="after")
     def _check_names(self) -> Self:
         _require_known("perturbations", self.perturbations, registered())
+        _require_known("terms_of_all", self.terms_of_all, registered())
         _require_known("conditions", self.conditions, self.known_conditions)
-        for setting in ("headline", "follow_up"):  # a preset may list one that `perturbations` now leaves out
-            _require_known(setting, getattr(self, setting), ["none", "all", *registered()])
-        _require_known("lambdas", self.lambdas, registered())
-        _require_known("search", self.search, registered())
-        _require_known("pilot", self.pilot, registered())
+        for setting in ("lambdas", "search"):
+            _require_known(setting, getattr(self, setting), registered())
         _require_known("penalty", [self.penalty], [ENTROPY, *PENALTIES.known()])
         for name, value in self:
             if isinstance(value, tuple) and len(set(value)) < len(value):
@@ -185,10 +160,6 @@ class Config(BaseModel):
     @property
     def known_conditions(self) -> list[str]:
         return ["none", *(["all"] if self.terms_of_all else []), "untrained", *self.perturbations]
-
-    @property
-    def terms_of_all(self) -> tuple[str, ...]:
-        return _terms_of_all(self.perturbations, self.plugins)
 
     @property
     def text_language(self) -> Language:
@@ -220,45 +191,26 @@ class Config(BaseModel):
     def select(self, *names: str) -> dict[str, Any]:
         return {name: getattr(self, name) for name in names}
 
-    def stated_lambda(self, perturbation: str) -> float:
-        """The lambda of a perturbation that is not searched for."""
-        return self.lambdas.get(perturbation, DEFAULT_LAMBDAS.get(perturbation, 1.0))
+    def changed(self, **settings: Any) -> "Config":
+        require_settings(settings)
+        return validated(**dict(self) | settings)
 
 
-def load_config(preset: str | Path = "demo", file: str | Path | None = None, **overrides: Any) -> Config:
-    """A preset's settings, overridden by a YAML file and then by keywords. `lambdas` merge name by name."""
-    layers = [_preset_settings(preset), settings_in(file), overrides]
-    require_settings(overrides)
-    settings = {key: value for layer in layers for key, value in layer.items() if not key.startswith("lambdas")}
-    for plugin in _validated(plugins=settings.get("plugins", ())).plugins:
-        load_for_study(plugin)
+def validated(**settings: Any) -> Config:
     if isinstance(words := settings.get("function_words"), str | Path) and _is_file_name(str(words)):
         settings["function_words"] = read_word_list(str(words))  # records then hold the words, not a name
-    names = _validated(**settings).perturbations
-    lambdas = {name: value for layer in layers for name, value in _lambdas_in(layer, names).items()}
-    return _validated(**settings, lambdas=lambdas)
-
-
-def settings_in(file: str | Path | None) -> dict[str, Any]:
-    settings = _read_yaml(Path(file).expanduser()) if file else {}
-    require_settings(settings, place=f"{file}: ")
-    return settings
+    try:
+        return Config(**settings)
+    except ValidationError as error:
+        raise refusal(f"Setting {error.errors()[0]['loc'][0]!r}", error) from None
 
 
 def require_settings(names: Iterable[str], place: str = "") -> None:
     for name in map(str, names):
-        if name not in Config.model_fields and not name.startswith("lambdas."):
+        if name in STEPS:
+            raise PerturbQAError(f"{place}The setting {name!r} is gone: {STEPS[name]}")
+        if name not in Config.model_fields and name.partition(".")[0] not in BY_NAME:
             raise PerturbQAError(f"{place}Unknown setting {name!r}; {suggestion(name, Config.model_fields)}")
-
-
-def parse_assignments(assignments: Iterable[str]) -> dict[str, str]:
-    """`KEY=VALUE` pairs from the command line. Values stay text until their setting gives them a type."""
-    pairs = [assignment.partition("=") for assignment in assignments]
-    for key, equals, _ in pairs:
-        if not equals:
-            raise PerturbQAError(f"--set takes KEY=VALUE, not {key!r}")
-    require_settings(key.strip() for key, _, _ in pairs)
-    return {key.strip(): value.strip() for key, _, value in pairs}
 
 
 def _is_file_name(text: str) -> bool:
@@ -270,74 +222,3 @@ def _require_known(setting: str, values: Iterable[str], known: Iterable[str]) ->
     for value in values:
         if value not in known:
             raise PerturbQAError(f"Unknown name {value!r} in {setting!r}; {suggestion(str(value), known)}")
-
-
-def _validated(**settings: Any) -> Config:
-    try:
-        return Config(**settings)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        cause = problem["msg"].removeprefix("Value error, ")
-        raise PerturbQAError(f"Setting {problem['loc'][0]!r} cannot be {problem['input']!r}: {cause}") from None
-
-
-def _lambdas_in(layer: Mapping[str, Any], names: Iterable[str]) -> dict[str, Any]:
-    given = split_pairs(layer.get("lambdas", {}))
-    lambdas = dict(given) if isinstance(given, Mapping) else dict.fromkeys(names, given)
-    return lambdas | {key.partition(".")[2]: value for key, value in layer.items() if key.startswith("lambdas.")}
-
-
-def _preset_settings(preset: str | Path) -> dict[str, Any]:
-    if preset in TRAINING_PRESETS:
-        return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
-    manifest = published_folder(preset) / MANIFEST
-    try:
-        content = json.loads(manifest.read_bytes())
-        if "revisions" not in content["settings"]:  # an early manifest has them only among its identities
-            pinned = _preset_settings(content["preset"]).get("revisions", {})
-            used = {model: content["identities"].get(f"the model {model}", own) for model, own in pinned.items()}
-            return content["settings"] | {"revisions": used}
-        return content["settings"]
-    except (OSError, ValueError, KeyError) as error:
-        raise PerturbQAError(f"{manifest} is missing or damaged: {first_line(error)}") from error
-
-
-def _read_yaml(path: Path) -> dict[str, Any]:
-    try:
-        content = path.read_bytes()
-        settings = yaml.safe_load(content)
-    except OSError as error:
-        raise PerturbQAError(f"{path}: {error.strerror}") from error
-    except yaml.MarkedYAMLError as error:
-        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
-        raise PerturbQAError(f"{path}{line}: not valid YAML ({error.problem})") from error
-    except yaml.YAMLError as error:
-        raise PerturbQAError(f"{path}: not UTF-8 or UTF-16 text ({first_line(error)})") from error
-    if not isinstance(settings, dict | None):
-        raise PerturbQAError(f"{path}: expected lines of `setting: value`")
-    document = yaml.compose(content, yaml.SafeLoader)
-    names = [key for key, _ in document.value] if settings and document else []
-    for index, name in enumerate(names):
-        if name.value in (earlier.value for earlier in names[:index]):  # YAML would keep the last in silence
-            raise PerturbQAError(f"{path}, line {name.start_mark.line + 1}: {name.value!r} is set twice")
-    return settings or {}
-
-
-def sources_folder() -> Path:
-    """Where the book's sources and notebooks are: inside an installed package, or beside a checked-out one."""
-    package = Path(__file__).parent
-    return package / "_sources" if (package / "_sources").is_dir() else package.parent
-
-
-def published_folder(preset: str | Path = PUBLISHED) -> Path:
-    """The records that a preset only reads: `published`, `published/NAME`, or any folder that `publish` wrote."""
-    book = sources_folder() / "book"
-    others = {f"{PUBLISHED}/{path.parent.name}": path.parent for path in sorted(book.glob(f"studies/*/{MANIFEST}"))}
-    named, folder = {PUBLISHED: book / "results"} | others, Path(str(preset)).expanduser()
-    if preset in named:
-        return named[str(preset)]
-    if not folder.is_dir():
-        _require_known("preset", [str(preset)], [*named, *TRAINING_PRESETS])
-    if not (folder / MANIFEST).is_file():
-        raise PerturbQAError(f"The preset {preset} is a folder without a {MANIFEST}; `perturbqa publish` makes one")
-    return folder.resolve()

@@ -42,16 +42,25 @@ class Registry:
         self.versions[id(function)] = None if version is None else str(version)
         return function
 
+    def stand_in(self, names: Iterable[str]) -> None:
+        """Make the functions of a published study known by name, where their code is not at hand."""
+        for name in set(names) - self._reserved - self.known().keys():
+            self.by_plugin.setdefault("", {})[name] = absent
+
     def own(self, plugins: Iterable[str] = ()) -> dict[str, Function]:
         """What a study uses unasked."""
         return self.direct | self._of(plugins)
 
     def known(self, plugins: Iterable[str] = ()) -> dict[str, Function]:
         """What can be asked for by name."""
-        return self._of(self.by_plugin) | self.own(plugins)
+        return self._of(["", *filter(None, self.by_plugin)]) | self.own(plugins)
 
     def _of(self, plugins: Iterable[str]) -> dict[str, Function]:
         return {name: function for plugin in plugins for name, function in self.by_plugin.get(plugin, {}).items()}
+
+
+def absent(*_: Any) -> Any:
+    raise PerturbQAError("a published study holds no code; name its file in the setting `plugins`")
 
 
 def load_for_study(path: str) -> None:

@@ -13,7 +13,7 @@ def say(message: str) -> None:
 
 def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm:
     """A bar with the time left. A log file gets it twice a minute, and a notebook that nobody watches never."""
-    watched = _is_watched_notebook()
+    watched = is_watched_notebook()
     live = sys.stderr.isatty() or watched
     return tqdm(
         desc=description,
@@ -29,7 +29,7 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm
     )
 
 
-def _is_watched_notebook() -> bool | None:
+def is_watched_notebook() -> bool | None:
     """None outside a notebook. papermill and Jupyter Book tell the kernel that nobody is there to type."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None or not hasattr(shell, "kernel"):

@@ -1,10 +1,11 @@
-"""Execute the notebooks with papermill, then render the book from their outputs."""
+"""Execute notebooks with papermill, and render the book from their outputs."""
 
 import logging
 import os
 import shutil
 import subprocess
 import sys
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -13,10 +14,11 @@ import nbformat
 import papermill
 import yaml
 
-from perturbqa.config import sources_folder
 from perturbqa.errors import PerturbQAError
+from perturbqa.presets import sources_folder
 from perturbqa.progress import say
 from perturbqa.rendering.kernel import use_own_kernel
+from perturbqa.study.grid import listed_notebooks
 from perturbqa.study.locks import claim
 from perturbqa.study.study import Study
 
@@ -26,20 +28,14 @@ _KERNELS = min(os.cpu_count() or 1, 4)  # at once
 def render_book(study: Study) -> Path:
     """Build OUT/_build/html from a copy of the sources in OUT/_build/sources, and return its first page."""
     out = study.out.resolve()
-    staged = out / "_build" / "sources"
-    parameters = {
-        "preset": study.preset,
-        "out": str(out),
-        "data_dir": str(study.data_dir or ""),
-        "settings": study.overrides(),
-    }
+    parameters = {"preset": study.preset, "out": str(out), "data_dir": str(study.data_dir or "")}
     with claim(out, "book", "the book"):
-        to_execute = _stage_sources(staged)
-        use_own_kernel(out / "_build" / "jupyter")
+        staged = _build_folder(out) / "sources"
+        to_execute, given = _stage_sources(staged), parameters | {"settings": study.overrides()}
 
         def execute(notebook: Path) -> None:
             say(f"Executing {notebook.name}")
-            execute_notebook(sources_folder() / "notebooks" / notebook.name, notebook, parameters)
+            execute_notebook(sources_folder() / "notebooks" / notebook.name, notebook, given)
 
         with ThreadPoolExecutor(_KERNELS) as kernels:
             list(kernels.map(execute, to_execute))
@@ -48,7 +44,16 @@ def render_book(study: Study) -> Path:
     return out / "_build" / "html" / "index.html"
 
 
+def execute_own(study: Study, notebook: Path, parameters: Mapping[str, Any]) -> Path:
+    target = _build_folder(study.out.resolve()) / notebook.name
+    if target == notebook.resolve():
+        raise PerturbQAError(f"{notebook} is an executed copy, which would be replaced; name the notebook itself")
+    execute_notebook(notebook, target, dict(parameters))
+    return target
+
+
 def execute_notebook(source: Path, target: Path, parameters: dict[str, Any]) -> None:
+    """The copy is left without what may hold folders of this machine: its parameters, and its progress messages."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns that black is not installed
     try:
         executed = papermill.execute_notebook(
@@ -56,25 +61,34 @@ def execute_notebook(source: Path, target: Path, parameters: dict[str, Any]) -> 
         )
     except papermill.PapermillExecutionError as error:
         raise PerturbQAError(f"{target}, cell {error.cell_index + 1}: {error.ename}: {error.evalue}") from error
-    for cell in executed.cells:
-        if "injected-parameters" in cell.metadata.tags:  # local paths; each page states its settings itself
-            cell.metadata.tags.append("remove-cell")
+    del executed.metadata["papermill"]
+    executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.tags]
+    for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
+        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     nbformat.write(executed, target)
+
+
+def _build_folder(out: Path) -> Path:
+    """All that lies in it under our names is replaced, so it must be ours. Our kernel marks it."""
+    folder = out / "_build"
+    if any(folder.glob("*")) and not (folder / "jupyter" / "kernels").is_dir():
+        raise PerturbQAError(f"{folder} is not ours, and its files would be replaced; give another --out")
+    use_own_kernel(folder / "jupyter")
+    return folder
 
 
 def _stage_sources(staged: Path) -> list[Path]:
     """Returns the notebooks that have to be executed. Any other comes with its outputs."""
     sources = sources_folder()
-    if staged.exists():
-        shutil.rmtree(staged)
-    shutil.copytree(sources / "notebooks", staged / "notebooks", ignore=shutil.ignore_patterns(".*", "out"))
-    shutil.copytree(sources / "book", staged / "book", ignore=shutil.ignore_patterns("results", "studies"))
+    unread = shutil.ignore_patterns("results", "studies", "findings")
+    shutil.copytree(sources / "book", staged / "book", ignore=unread, dirs_exist_ok=True)
     shutil.copyfile(sources / "_toc.yml", staged / "_toc.yml")
     config = yaml.safe_load((sources / "_config.yml").read_bytes())
     config["execute"]["execute_notebooks"] = "off"  # papermill has
     (staged / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
-    kept = config["execute"].get("exclude_patterns", [])
-    return [path for path in sorted(staged.glob("notebooks/*.ipynb")) if not any(map(path.match, kept))]
+    (staged / "notebooks").mkdir(exist_ok=True)
+    copies = [Path(shutil.copy(path, staged / "notebooks")) for path in listed_notebooks()]
+    return [path for path in copies if not any(map(path.match, config["execute"]["exclude_patterns"]))]
 
 
 def _build(staged: Path, out: Path) -> None:

@@ -1,22 +1,42 @@
 """The types of settings, which also take their values as a command line or a notebook passes them."""
 
+import json
 import os
 import re
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, get_origin
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from perturbqa.data.frames import frame_kind
 from perturbqa.data.sources import locate
+from perturbqa.errors import PerturbQAError
+
+_QUOTED = re.compile(r'"(?:[^"\\]|\\["\\])*"')  # may hold a comma
+_ITEM = re.compile(rf"\s*{_QUOTED.pattern}|\s*'[^']*'(?=\s*(?:,|$))|[^,]+")
+
+
+def as_kind(what: str, value: Any, kind: Any) -> Any:
+    """The value as an instance of `kind`, such as `float` or `list[str]`."""
+    if get_origin(kind) is list:
+        kind = Annotated[list[Name] if kind == list[str] else kind, Listed]
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        raise refusal(what, error) from None
+
+
+def refusal(what: str, error: ValidationError) -> PerturbQAError:
+    problem = error.errors()[0]
+    return PerturbQAError(f"{what} cannot be {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}")
 
 
 def split_list(value: Any) -> Any:
     """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
     if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (Path.exists raises on a long text)
         text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", value.strip(), flags=re.DOTALL)
-        parts = (part.strip().strip("'\"") for part in text.split(","))
-        return [part for part in parts if part]
+        parts = (part.strip() for part in _ITEM.findall(text))
+        return [json.loads(part) if _QUOTED.fullmatch(part) else part.strip("'\"") for part in parts if part]
     return [value] if isinstance(value, str | int | float | Path) or frame_kind(value) else value
 
 

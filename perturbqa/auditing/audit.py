@@ -6,14 +6,17 @@ from pathlib import Path
 from typing import Any
 
 from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
-from perturbqa.config import Config, settings_in
+from perturbqa.config import Config
 from perturbqa.data.example import Example
 from perturbqa.data.sources import SAMPLES
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.study.jobs import UNTRAINED, Job, Run, Test, dev_tests, reference_jobs
+from perturbqa.presets import settings_in
+from perturbqa.privacy import public_names, without_folder
+from perturbqa.study.datasets import shared_note
+from perturbqa.study.job import UNTRAINED, Questions, Run, Test
 from perturbqa.study.records import DataUsed, EvaluationRecord
 from perturbqa.study.study import Study
 
@@ -68,30 +71,27 @@ def audit(
     if fixed := [name for name in _ARGUMENTS if name in settings]:
         raise PerturbQAError(f"An audit tests one model on one file as it is, so {fixed[0]!r} cannot be set")
     models = list(dict.fromkeys(str(name) for name in (model, baseline) if name is not None))
-    own = {"models": models, "dev_data": data, "conditions": [UNTRAINED], "search": []}
+    own = {"models": models, "dev_data": data, "conditions": [UNTRAINED], "search": [], "search_size": 0}
     study = Study("paper", out=out or DEFAULT_OUT, data_dir=data_dir, **given | own)
-    jobs = [Job(Run(name, UNTRAINED, 0), dev_tests(study.config)) for name in models]
-    study.complete(jobs)
-    audits = [_from_study(study, job.run, job.tests) for job in jobs]
+    tests = [Test(study.config.dev_data, view) for view in (CLEAN, *study.config.perturbations)]
+    jobs, names = study.complete(study.job(UNTRAINED, 0, tests, model=name) for name in models), public_names(models)
+    audits = [_from_study(study, job.run, job.tests, names.get(job.run.model, job.run.model)) for job in jobs]
+    if "train_data" in given and (count := study.datasets.shared(study.config, jobs[0].tests[0])):
+        trained_on, note = without_folder(study.config.train_data), shared_note(count, audits[0].data.name)
+        audits[0].warnings.append(f"If this model was trained on {trained_on}: {note}")
     return replace(audits[0], baseline=audits[-1]) if baseline is not None else audits[0]
 
 
-def reference_audit(study: Study) -> Audit | None:
-    """That of the study's first reference model, whose records it has anyway."""
-    jobs = reference_jobs(study.config)
-    return _from_study(study, jobs[0].run, jobs[0].tests[: len(dev_tests(study.config))]) if jobs else None
-
-
 def from_records(
-    model: str, config: Config, records: Mapping[str, EvaluationRecord], examples: Sequence[Example] = ()
+    model: str, config: Config, records: Mapping[str, EvaluationRecord], examples: Sequence[Example]
 ) -> Audit:
-    """`records` are by view. They hold no text, so answers can be compared only with the `examples` of their file."""
+    """`records` are by view. They hold no text, so answers are compared with the `examples` of their file."""
     clean, by_id = records[CLEAN], {example.id: example for example in examples}
-    asked = [by_id[name] for name in clean.rows.id] if examples else []
+    asked = [by_id[name] for name in clean.rows.id]
     views = {CLEAN: ViewResult(clean.rows)}
     for name in config.perturbations:
         rows, view = records[name].rows, config.view(name)
-        cases = find_cases(asked, view.drawing_on(examples), clean.rows, rows) if examples else None
+        cases = find_cases(asked, view.drawing_on(examples), clean.rows, rows)
         views[name] = ViewResult(rows, cases, clean.rows)
     warnings = []
     if clean.data.name in SAMPLES:
@@ -109,16 +109,19 @@ def from_records(
         f"Run on {clean.provenance.hardware} in {clean.provenance.precision}, {clean.provenance.finished[:10]}",
     ]
     return Audit(
-        model, clean.data, views, facts, warnings, config.dev_data == "squad_dev" and bool(clean.data.official)
+        model,
+        clean.data.model_copy(update={"name": without_folder(clean.data.name)}),
+        views,
+        facts,
+        warnings,
+        config.dev_data == "squad_dev" and bool(clean.data.official),
     )
 
 
-def _from_study(study: Study, run: Run, tests: Sequence[Test]) -> Audit:
+def _from_study(study: Study, run: Run, tests: Sequence[Questions], name: str) -> Audit:
     records, config = {test.view.name: study.evaluation(run, test) for test in tests}, study.config
-    if study.manifest:  # it comes without its data
-        return from_records(run.model, config, records)
     asked, whole = study.datasets.for_test(tests[0]), study.datasets.reading(config.dev_data).examples
-    result = from_records(run.model, config, records, whole)
+    result = from_records(name, config, records, whole)
     language = config.text_language.warning_for(whole)
     warnings = [_long_answers(study, run.model, asked), language and f"Language: {language}."]
     return replace(result, warnings=[*result.warnings, *filter(None, warnings)], is_on_squad_dev=_is_squad_dev(whole))

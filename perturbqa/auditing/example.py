@@ -7,8 +7,8 @@ import gzip
 from pathlib import Path
 
 from perturbqa.auditing.audit import Audit, from_records
-from perturbqa.config import load_config
 from perturbqa.data.readers import read
+from perturbqa.presets import load_config
 from perturbqa.study.records import EvaluationRecord
 
 MODEL = "distilbert/distilbert-base-cased-distilled-squad"

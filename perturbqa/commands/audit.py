@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
-from perturbqa.config import parse_assignments
+from perturbqa.presets import parse_assignments
 from perturbqa.progress import is_main_process, say
 
 

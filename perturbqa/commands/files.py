@@ -10,7 +10,6 @@ import click
 
 from perturbqa import metrics
 from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
-from perturbqa.config import load_config, parse_assignments
 from perturbqa.data.example import Example
 from perturbqa.data.readers import read, read_predictions
 from perturbqa.data.reading import Reading, printable
@@ -20,6 +19,7 @@ from perturbqa.files import write_bytes
 from perturbqa.perturbations.export import squad_json
 from perturbqa.perturbations.language import Language
 from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.presets import load_config, parse_assignments
 from perturbqa.progress import say
 
 

@@ -8,7 +8,6 @@ import click
 
 from perturbqa.commands.files import read_examples
 from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
-from perturbqa.config import load_config, parse_assignments
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.human.answers import read_answers
@@ -16,6 +15,7 @@ from perturbqa.human.folder import KEY, MODEL_INPUTS, PAGE, read_kit, write_kit
 from perturbqa.human.model_answers import answers_in_file, answers_of_model
 from perturbqa.human.scoring import answered_tasks, score_answers
 from perturbqa.human.tasks import draw_kit
+from perturbqa.presets import load_config, parse_assignments
 from perturbqa.progress import say
 
 

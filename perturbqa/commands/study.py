@@ -1,7 +1,9 @@
 """Commands that run a study."""
 
+import ast
 import functools
 import json
+import re
 from collections.abc import Callable
 from dataclasses import asdict
 from pathlib import Path
@@ -10,53 +12,72 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
-from perturbqa.config import MAIN_STUDY, PUBLISHED, TRAINING_PRESETS, parse_assignments
 from perturbqa.errors import PerturbQAError
+from perturbqa.perturbations.view import CLEAN
+from perturbqa.presets import PUBLISHED, TRAINING_PRESETS, parse_assignments
 from perturbqa.progress import is_main_process, process_count, say
-from perturbqa.study.jobs import all_jobs, full_job
+from perturbqa.study.grid import Grid, Notebook
+from perturbqa.study.job import Job, Test
 
 if TYPE_CHECKING:
     from perturbqa.study.study import Study
 
 
 def with_study(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that define a study, and pass it that study."""
-    presets = ", ".join([*TRAINING_PRESETS, MAIN_STUDY, PUBLISHED])
+    """Give a command the options that define a study, and pass it that study and a function that gives its grid."""
+    presets = f"{', '.join(TRAINING_PRESETS)}, {PUBLISHED}, {PUBLISHED}/NAME, or a folder that `publish` wrote"
 
-    @click.option("--preset", default="demo", show_default=True, help=f"{presets}, or a folder that `publish` wrote.")
+    @click.argument("notebook", required=False)
+    @click.option("-p", "--parameter", "given", type=(str, str), multiple=True, help="NAME VALUE, for the NOTEBOOK.")
+    @click.option("--preset", help=f"{presets} [default: the notebook's, or demo].")
     @config_option
     @set_option
     @data_dir_option
     @click.option("--out", type=PATH, help="Where records, checkpoints and the book go [default: out/PRESET].")
     @functools.wraps(command)
     def wrapper(
-        preset: str,
-        config: Path | None,
-        assignments: tuple[str, ...],
-        data_dir: Path | None,
-        out: Path | None,
-        **own: Any,
+        notebook: str | None, given: tuple[tuple[str, str], ...], assignments: tuple[str, ...], **own: Any
     ) -> None:
         from perturbqa.study.study import Study
 
+        options = {name: str(value) for name in ("preset", "config", "data_dir", "out") if (value := own.pop(name))}
         settings: dict[str, Any] = parse_assignments(assignments)
-        command(Study(preset, config=config, out=out, data_dir=data_dir, **settings), **own)
+        if notebook:
+            named = Notebook.named(notebook)
+            parameters = named.with_settings(
+                settings, {name: _as_papermill_does(value) for name, value in given} | options
+            )
+            grid = named.grid(parameters)
+            return command(grid.study, lambda: grid, **own)
+        if given:
+            raise PerturbQAError(f"-p needs a notebook. For a whole study, write --set parameters.{given[0][0]}=VALUE")
+        study = Study(**options | settings)
+        return command(study, study.grid, **own)
 
     return wrapper
 
 
+def _as_papermill_does(text: str) -> Any:
+    return ast.literal_eval(text) if re.fullmatch(r"True|False|None|-?(0|[1-9]\d*)(\.\d*)?(e-?\d+)?", text) else text
+
+
 @click.command()
+@click.option("--read-only", is_flag=True, help="Train nothing: a missing record is an error.")
 @with_study
-def reproduce(study: "Study") -> None:
-    """Train and evaluate what has no record yet, execute the notebooks, and render the book."""
-    from perturbqa.reproduce import render_book
+def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> None:
+    """Train and evaluate what has no record yet, and execute NOTEBOOK, or else all notebooks and render the book."""
+    from perturbqa.reproduce import execute_own, render_book
 
     if process_count() > 1:
         raise PerturbQAError(
             "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
         )
-    study.complete_all()
-    click.echo(f"The book is at {render_book(study)}")
+    grid, study.read_only = declared(), read_only
+    study.complete_all(grid)
+    if grid.notebook:
+        click.echo(f"The executed notebook is at {execute_own(study, grid.notebook, grid.parameters)}")
+    else:
+        click.echo(f"The book is at {render_book(study)}")
 
 
 @click.command()
@@ -67,22 +88,31 @@ def reproduce(study: "Study") -> None:
 @click.option("--evaluate/--no-evaluate", default=True, show_default=True, help="Also score the run on its test sets.")
 @with_study
 def train(
-    study: "Study", condition: str | None, seed: int | None, model: str | None, number: int | None, evaluate: bool
+    study: "Study",
+    declared: Callable[[], Grid],
+    condition: str | None,
+    seed: int | None,
+    model: str | None,
+    number: int | None,
+    evaluate: bool,
 ) -> None:
     """Do one run, and print the folder of its Hugging Face checkpoint."""
-    jobs = all_jobs(study.config)
+    config = study.config
     if number is None and condition:
-        job = full_job(study.config, study.run(condition, seed, model))
+        tests = [Test(config.dev_data, view) for view in (CLEAN, *config.perturbations)]
+        tests += [Test(data, kind="foreign") for data in config.ood_data]
+        tests += [Test(data, kind="adversarial") for data in config.adversarial_data]
+        job = study.job(condition, seed, tests, model=model, distributions=True)
     elif number is None or condition or model or seed is not None:
         raise PerturbQAError("Name the run either by --condition, with --seed and --model, or by --run")
-    elif number < len(jobs):
+    elif number < len(jobs := study.in_order(declared().jobs)):
         job = jobs[number]
     else:
         raise PerturbQAError(f"--run {number}: this study has the runs 0 to {len(jobs) - 1}")
-    if study.is_done(job):
+    if study.is_done(job if evaluate else Job(job.run)):
         say(f"Reusing the records of {job.run}")
-    elif evaluate:
-        study.complete([job])
+    for note in study.leaks(study.complete([job])) if evaluate else ():
+        say(note)
     if job.run.is_trained:
         folder = study.checkpoint(job.run)
         if is_main_process():
@@ -93,23 +123,24 @@ def train(
 @click.option("--estimate/--no-estimate", default=True, show_default=True, help="Time a few steps on this machine.")
 @json_option
 @with_study
-def plan(study: "Study", estimate: bool, as_json: bool) -> None:
-    """List the runs, which of them are done, and how long the rest will take here."""
-    from perturbqa.study.plan import describe_plan, make_plan
+def plan(study: "Study", declared: Callable[[], Grid], estimate: bool, as_json: bool) -> None:
+    """List the runs of NOTEBOOK or of the book, which of them are done, and how long the rest will take here."""
+    from perturbqa.study.plan import array_ranges, describe_plan, make_plan
 
-    entries = make_plan(study, estimate)
-    click.echo(json.dumps({"runs": [asdict(entry) for entry in entries]}) if as_json else describe_plan(entries))
+    entries = make_plan(study, declared(), estimate)
+    found = {"runs": [asdict(entry) for entry in entries], "ranges": array_ranges(entries)}
+    click.echo(json.dumps(found) if as_json else describe_plan(entries))
 
 
 @click.command()
 @with_study
-def fetch(study: "Study") -> None:
-    """Download every model, tokenizer and data file of a study, for a run on a machine with no network."""
+def fetch(study: "Study", declared: Callable[[], Grid]) -> None:
+    """Download every model, tokenizer and data file that NOTEBOOK or the book needs, for a machine with no network."""
     if study.manifest:
         raise PerturbQAError(f"The {study.preset!r} preset only reads stored records, so there is nothing to fetch")
     from perturbqa.study.fetch import fetch
 
-    for line in fetch(study):
+    for line in fetch(study, declared()):
         click.echo(line)
 
 

@@ -4,52 +4,30 @@ from collections.abc import Sequence
 from textwrap import shorten
 from typing import Any
 
-from perturbqa.config import MAIN_STUDY, PUBLISHED
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import SAMPLES, title_of
 from perturbqa.display.html import Html, box, paragraph
-from perturbqa.study.frame import jobs_of
-from perturbqa.study.jobs import Job, Run, Test
+from perturbqa.privacy import public, without_folder
+from perturbqa.study.job import Job, Questions, Run
 from perturbqa.study.records import DataUsed, TrainingRecord
 from perturbqa.study.study import Study
 
-_OURS = {MAIN_STUDY: "our main study", PUBLISHED: "our first study", "published/natural": "our natural study"}
 
-
-def about(study: Study, *experiments: str, written_for: str = MAIN_STUDY) -> Html:
-    """What made the figures and tables of these experiments. It makes their records first, if there are none.
-
-    `written_for` is the preset that the page's prose describes.
-    """
-    return describe(study, [job for name in experiments for job in jobs_of(study.config, name)], written_for)
-
-
-def describe(study: Study, jobs: Sequence[Job], written_for: str = MAIN_STUDY) -> Html:
-    study.complete(jobs)
-    trainings, tested = _trainings(study, jobs), _tested(study, jobs)
+def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
+    """What made the rows of these jobs. It makes their records first, if there are none."""
+    jobs = study.complete(jobs)
+    trainings = [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
+    one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
+    tested = [_data_of(study, run, test) for run, test in one_of_each.values()]
     facts = [f"Preset {_preset(study)}."]
     if jobs:
-        facts.append(f"Model: {', '.join(dict.fromkeys(job.run.model for job in jobs))}.")
+        facts.append(f"Model: {', '.join(dict.fromkeys(without_folder(job.run.model) for job in jobs))}.")
     if trainings:
-        facts.append(f"Training: {_training(study, trainings)}.")
+        facts.append(f"Training: {_training(trainings)}.")
     if tested:
         facts.append(f"Questions: {_questions(tested)}.")
-    note = paragraph(" ".join([*facts, data_note(study, jobs)]).strip(), "This run.")
-    return box([*_warnings(study, written_for), note])
-
-
-def warnings(study: Study, written_for: str = MAIN_STUDY) -> Html:
-    """What a reader must know before any number of this study: nothing, if the page was written for it."""
-    return box(_warnings(study, written_for))
-
-
-def is_evidence(study: Study) -> bool:
-    config = study.config
-    return not {config.train_data, config.dev_data, *config.ood_data, *config.adversarial_data} & set(SAMPLES)
-
-
-def data_note(study: Study, jobs: Sequence[Job]) -> str:
-    return unofficial_note([*(record.data for record in _trainings(study, jobs)), *_tested(study, jobs)])
+    facts.append(unofficial_note([*(record.data for record in trainings), *tested]))
+    return box([*_warnings(study, jobs), paragraph(" ".join(facts).strip(), "This run.")])
 
 
 def unofficial_note(used: Sequence[DataUsed]) -> str:
@@ -63,47 +41,40 @@ def training_preset(study: Study) -> tuple[str, dict[str, Any]]:
     return preset, study.overrides(preset)
 
 
-def _warnings(study: Study, written_for: str) -> list[Html]:
-    parts = []
-    if not is_evidence(study):
+def _warnings(study: Study, jobs: Sequence[Job]) -> list[Html]:
+    config, parts = study.config, [paragraph("", note) for note in study.leaks(jobs)]
+    used = {test.data for job in jobs for test in job.tests} or {config.dev_data}
+    if {config.train_data, *used} & set(SAMPLES):
         sample = "They come from a small, model-written sample, and only show that the machinery works."
         parts.append(paragraph(sample, "These numbers are not evidence."))
-    if study.preset != written_for:
-        whose = _OURS.get(written_for, written_for)
-        parts.append(paragraph(f"Figures and tables are this run's. The written findings are those of {whose}."))
     if study.manifest and study.manifest.label:
         parts.append(paragraph("", study.manifest.label))
     return parts
 
 
 def _preset(study: Study) -> str:
-    changes = [f"{name}={shorten(str(value), 200, placeholder=' …')}" for name, value in study.overrides().items()]
+    changes = [f"{name}={shorten(str(own), 200, placeholder=' …')}" for name, own in public(study.overrides()).items()]
     stored = [f"the stored records of {study.manifest.preset}"] if study.manifest else []
-    return f"{study.preset} ({'; '.join([*stored, *changes])})" if stored or changes else study.preset
+    name = without_folder(study.preset)
+    return f"{name} ({'; '.join([*stored, *changes])})" if stored or changes else name
 
 
-def _training(study: Study, records: Sequence[TrainingRecord]) -> str:
-    config, first = study.config, records[0]
+def _training(records: Sequence[TrainingRecord]) -> str:
+    def each(values: Any) -> str:
+        return " or ".join(f"{value:,}" if isinstance(value, int) else value for value in sorted(set(values)))
+
     seeds = sorted({record.inputs["seed"] for record in records})
-    precisions = sorted({record.provenance.precision for record in records})
-    layers = f", top {config.trainable_layers} layers only" if config.trainable_layers else ""
-    steps = " or ".join(f"{count:,}" for count in sorted({len(record.curves["loss"]) for record in records}))
+    layers = each(filter(None, (record.inputs["trainable_layers"] for record in records)))
     return (
-        f"{steps} steps of {config.batch_size} examples from {title_of(first.data.name)}{layers}, "
-        f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}, {' and '.join(precisions)}"
+        f"{each(len(record.curves['loss']) for record in records)} steps of "
+        f"{each(record.inputs['batch_size'] for record in records)} examples from "
+        f"{each(title_of(record.data.name) for record in records)}{layers and f', top {layers} layers only'}, "
+        f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}, "
+        f"{each(record.provenance.precision for record in records)}"
     )
 
 
-def _trainings(study: Study, jobs: Sequence[Job]) -> list[TrainingRecord]:
-    return [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
-
-
-def _tested(study: Study, jobs: Sequence[Job]) -> list[DataUsed]:
-    one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
-    return [_data_of(study, run, test) for run, test in one_of_each.values()]
-
-
-def _data_of(study: Study, run: Run, test: Test) -> DataUsed:
+def _data_of(study: Study, run: Run, test: Questions) -> DataUsed:
     """On an adversarial set, a question counts once for all its variants."""
     record = study.evaluation(run, test)
     used = len(set(map(group_of, record.rows.id))) if test.part == "groups" else record.data.used

@@ -1,20 +1,18 @@
 """A passage in each of its views: with its answer marked, or with a model's probabilities shaded on its words."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from html import escape
 
 import pandas as pd
 
 from perturbqa.config import Config
 from perturbqa.data.example import Example
-from perturbqa.data.reading import nearest_match
 from perturbqa.display.html import Html, join, marked, paragraph
-from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.plugins import absent
 from perturbqa.results import words
-from perturbqa.study.jobs import UNTRAINED, Run
+from perturbqa.study.job import UNTRAINED, Job
 from perturbqa.study.study import Study
 
 TITLES = {
@@ -39,32 +37,23 @@ _TABS = """<style>
 </style>"""
 
 
-def typed_example(question: object, context: object, answer: object) -> Example:
-    """An example from a notebook's parameters, which papermill may have turned into numbers."""
-    question, context, answer = str(question), str(context), str(answer)
-    span = nearest_match(context, answer, 0) if answer else None
-    if answer and not span:
-        raise PerturbQAError(f"The answer {answer!r} does not occur in the context")
-    return Example("typed", question, context, (answer,) if span else (), (span,) if span else ())
-
-
 def show_views(config: Config, example: Example, seed: int = 0, others: Sequence[Example] = ()) -> Html:
     """The example, clean and through each perturbation, with its gold answer marked wherever that survives."""
     parts = []
     for name in (CLEAN, *config.perturbations):
+        if absent in config.view(name).users_functions.values():
+            continue
         shown = config.view(name).drawing_on(others)(example, seed).example
         passage = f"<blockquote>{marked(shown.context, shown.spans[0] if shown.spans else (0, 0))}</blockquote>"
         parts += [paragraph(shown.question or "(no question)", f"{name}:"), Html(passage)]
     return join(parts)
 
 
-def before_and_after(study: Study, run: Run, first: str = "shuf_word") -> Html:
-    """Before is the checkpoint as it is, if that is among the `reference_models`, and else the run of `none`."""
-    is_reference = run.model in study.config.reference_models
-    before = replace(run, condition=UNTRAINED if is_reference else "none")
-    after = "After training to doubt" if run.perturbations(study.config) else f"Under the condition {run.condition}"
-    sides = {"Before" if is_reference else "Trained as usual": before, after: run}
-    return shaded({title: words(study, side) for title, side in sides.items()}, first)
+def before_and_after(study: Study, jobs: Sequence[Job], first: str = "shuf_word") -> Html:
+    """The jobs that record distributions, side by side."""
+    runs = [job.run for job in jobs if job.distributions]
+    titles = {"none": "Trained as usual", UNTRAINED: "As it is"}
+    return shaded({titles.get(run.condition, "After training to doubt"): words(study, run) for run in runs}, first)
 
 
 def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:

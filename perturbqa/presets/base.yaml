@@ -12,4 +12,6 @@ batch_size: 8  # a quarter of the paper's, so that one short epoch has 500 steps
 eval_size: 500
 ood_size: 300
 adversarial_size: 500
-spacing_data: []
+search_size: 200
+parameters:
+  spacing_data: []

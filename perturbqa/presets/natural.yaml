@@ -12,12 +12,13 @@ epochs: 1
 batch_size: 16
 learning_rate: 1.5e-4
 entropy_share: 0.25
-pilot: [near_miss, near_miss_local]
 lambda_grid: [0.1, 0.3]
 search_train_size: 4000
 search_size: 1000
 eval_size: 500
 ood_size: 300
 adversarial_size: 500
-spacing_data: []
 precision: fp32
+parameters:
+  pilot: [near_miss, near_miss_local]
+  spacing_data: []

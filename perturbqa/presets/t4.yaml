@@ -9,5 +9,7 @@ train_size: 24000
 eval_size: 2000
 ood_size: 500
 adversarial_size: 500
-spacing_data: []
 epochs: 1
+parameters:
+  spacing_data: []
+  keep_weights: false  # they would fill a free Drive

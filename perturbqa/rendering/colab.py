@@ -7,7 +7,7 @@ from urllib.parse import urljoin
 
 import nbformat
 
-from perturbqa.config import sources_folder
+from perturbqa.presets import sources_folder
 from perturbqa.study.provenance import git
 
 PAGES_BRANCH = "gh-pages"  # where the workflow puts the built book, and so where Colab finds the copies

@@ -10,7 +10,8 @@ from sphinx.application import Sphinx
 from sphinx.directives.code import LiteralInclude
 from sphinx.util.docutils import SphinxDirective
 
-from perturbqa.config import PRESET_FOLDER, Config, sources_folder
+from perturbqa.config import Config
+from perturbqa.presets import PRESET_FOLDER, sources_folder
 from perturbqa.rendering import colab
 from perturbqa.rendering.kernel import use_own_kernel
 from perturbqa.study.provenance import git
@@ -64,6 +65,14 @@ def _configure(app: Sphinx, config: Any) -> None:
     }
 
 
+def _open_with_the_answer(app: Sphinx, doctree: nodes.document) -> None:
+    """A chapter can tell its result only after its runs, but a reader wants it before their code."""
+    cells = {tag: node for node in doctree.findall(nodes.container) for tag in node["classes"]}
+    if (opening := cells.get("tag_opening")) and (parameters := cells.get("tag_parameters")):
+        opening.parent.remove(opening)
+        parameters.parent.insert(parameters.parent.index(parameters), opening)
+
+
 def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
     """Jupyter Book always adds Thebe's scripts, twice over, which throws an error on every page. We do not use it."""
     context["script_files"][:] = [
@@ -85,6 +94,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
     for name, directive in (("source", Source), ("settings", Settings), ("preset", Preset)):
         app.add_directive(name, directive)
     app.connect("config-inited", _configure)
+    app.connect("doctree-read", _open_with_the_answer)
     app.connect("html-page-context", _drop_thebe)
     app.connect("build-finished", _add_colab_notebooks)
     return {"parallel_read_safe": True}

@@ -9,13 +9,17 @@ import pandas as pd
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.files import digest
 from perturbqa.intervals import DRAWS, Array, interval_of, over_seeds, resampled_means
-from perturbqa.study.jobs import UNTRAINED
+from perturbqa.progress import say
+from perturbqa.study.job import UNTRAINED
 
 Statistic = Callable[[pd.DataFrame, Array], Array]
 """From one seed's rows, and how much each of them counts in each draw, to a value for each draw."""
 Measure = str | Statistic
 """A column stands for its mean, in which every data set counts alike."""
 
+Group = tuple[dict[str, Any], pd.DataFrame]
+
+_OF_A_TERM = ("lambda", "entropy_share", "penalty", "terms_of_all")
 ESTIMATE = ["value", "low", "high", "questions", "seeds"]
 _CELLS = 500_000  # draws times rows, at a time
 
@@ -42,14 +46,32 @@ def changes(
     `of` and `against` compare something else, such as each view with `clean`. With several `comparisons`, the intervals
     widen so that so many hold together.
     """
-    found = []
-    for labels, own in groups(rows, by, measure):
-        for name, treated in own[own[of] != against].groupby(of, sort=False):
-            treated, control = shared(treated, own[own[of] == against])
-            if len(control):
-                change = resample(treated, measure, draws) - resample(control, measure, draws)
-                found.append(labels | {of: name} | summary(change, control, comparisons))
+    by, found, alone = [name for name in by if name != of], [], []
+    grouped = list(groups(rows, [*by, of], measure))
+    controls = [group for group in grouped if group[0][of] == against]
+    for labels, own in (group for group in grouped if group[0][of] != against):
+        treated, control = shared(own, _control_for({name: labels[name] for name in by}, controls, own[:0]))
+        if len(control):
+            change = resample(treated, measure, draws) - resample(control, measure, draws)
+            found.append(labels | summary(change, control, comparisons))
+        else:
+            alone.append(", ".join(map(str, labels.values())))
+    if alone:
+        say(
+            f"Left out, as no rows of {against!r} match them: {alone[0]}"
+            + f" and {len(alone) - 1} more" * (len(alone) > 1)
+        )
     return as_frame(found, [*by, of])
+
+
+def _control_for(labels: dict[str, Any], controls: Sequence[Group], nothing: pd.DataFrame) -> pd.DataFrame:
+    """The group with these labels. `none` has no entropy term, so it also stands for any settings of one."""
+
+    def having(names: Sequence[str]) -> list[pd.DataFrame]:
+        return [own for theirs, own in controls if all(str(theirs[name]) == str(labels[name]) for name in names)]
+
+    any_term = having([name for name in labels if not name.startswith(_OF_A_TERM)])
+    return (having(list(labels)) or [own for own in any_term if (own["condition"] == "none").all()] or [nothing])[0]
 
 
 def resample(rows: pd.DataFrame, measure: Measure, draws: int = DRAWS) -> Array:
@@ -87,7 +109,7 @@ def summary(values: Array, rows: pd.DataFrame, comparisons: int = 1) -> dict[str
     return dict(zip(ESTIMATE, (value, low, high, questions, rows["seed"].nunique()), strict=True))
 
 
-def groups(rows: pd.DataFrame, by: Sequence[str], measure: Measure) -> Iterator[tuple[dict[str, Any], pd.DataFrame]]:
+def groups(rows: pd.DataFrame, by: Sequence[str], measure: Measure) -> Iterator[Group]:
     """Each group's labels and rows. A model that lacks the measure, as the paper's lack `em`, is left out."""
     for name in [*by, measure] if isinstance(measure, str) else by:
         if name not in rows:
@@ -106,7 +128,10 @@ def _matrix(rows: pd.DataFrame, column: str) -> Array:
     (seeds, _), (units, _) = (pd.factorize(rows[name], sort=True) for name in ("seed", "unit"))
     values = np.full((seeds.max() + 1, units.max() + 1), np.nan)
     if len(set(zip(seeds.tolist(), units.tolist(), strict=True))) < len(rows):
-        raise PerturbQAError("A group holds a question twice under one seed; add what tells those rows apart to `by`")
+        raise PerturbQAError(
+            "A group holds a question twice under one seed; add what tells those rows apart to `by`, such as 'lambda', "
+            "or give their jobs labels"
+        )
     values[seeds, units] = rows[column].to_numpy(dtype=float)
     return values
 

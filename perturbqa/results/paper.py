@@ -1,6 +1,7 @@
 """The numbers of the paper's Tables 3 to 6."""
 
 import math
+from collections.abc import Sequence
 from functools import cache
 from pathlib import Path
 
@@ -23,10 +24,14 @@ def paper_rows(experiment: str, people: bool = False) -> pd.DataFrame:
     """
     if experiment not in _TABLES:
         raise PerturbQAError(f"The paper has no table for {experiment!r}; {suggestion(str(experiment), _TABLES)}")
+    rows = rows_of_tables(_TABLES[experiment], people)
+    is_headline = rows["condition"].isin(["none", "all"]) & (rows["view"] == CLEAN)
+    return rows[is_headline].reset_index(drop=True) if experiment == "headline" else rows
+
+
+def rows_of_tables(numbers: Sequence[int], people: bool = False) -> pd.DataFrame:
     cells = _cells().astype({"table": int, "mean": float, "std": float})
-    cells = cells[cells["table"].isin(_TABLES[experiment]) & (people | (cells["model"] != "human"))]
-    if experiment == "headline":
-        cells = cells[cells["trained_on"].isin(["none", "all"]) & cells["tested_on"].isin([CLEAN, *SOURCES])]
+    cells = cells[cells["table"].isin(numbers) & (people | (cells["model"] != "human"))]
     is_set = cells["tested_on"].isin(SOURCES)
     labels = {
         "model": cells["model"].map(READERS),
@@ -35,6 +40,7 @@ def paper_rows(experiment: str, people: bool = False) -> pd.DataFrame:
         "data": cells["tested_on"].where(is_set, "squad_dev"),
         "view": cells["tested_on"].mask(is_set, CLEAN),
         "part": (cells["table"] == 6).map({True: "groups", False: "questions"}),
+        "kind": cells["table"].map({5: "foreign", 6: "adversarial"}).fillna("familiar"),
     }
     measures: dict[str, pd.Series] = {}
     for metric in cells["metric"].unique():

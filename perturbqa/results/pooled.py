@@ -1,39 +1,62 @@
 """Rows of a study, to which other studies of the same recipe lend the conditions that it lacks."""
 
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
 import pandas as pd
 
 from perturbqa.config import RECIPE
-from perturbqa.study.jobs import adversarial_tests
+from perturbqa.data.sources import title_of
+from perturbqa.errors import PerturbQAError
+from perturbqa.progress import say
+from perturbqa.study.grid import listed_notebooks
+from perturbqa.study.job import Questions, Test
 from perturbqa.study.study import Study
 
 ALARM = 0.9  # of the entropy ceiling
-_KINDS = {"familiar": "cross_perturbation", "foreign": "other_domains", "adversarial": "adversarial"}
 
 
-def untouched(study: Study, *beside: Study) -> pd.DataFrame:
-    """Every test set as it is, with its `kind`. `alarm` is 100 where the entropy is close to its ceiling."""
-    frames = [_pooled(experiment, study, *beside).assign(kind=kind) for kind, experiment in _KINDS.items()]
-    rows = pd.concat([own for own in frames if len(own)], ignore_index=True).query("view == 'clean'")
+def judged_rows(given: pd.DataFrame | Study) -> pd.DataFrame:
+    """A study stands for the rows on which the book's first page judges it."""
+    return given.frame(listed_notebooks()[0], extra=True) if isinstance(given, Study) else given
+
+
+def untouched(given: pd.DataFrame | Study, *beside: Study) -> pd.DataFrame:
+    """Every test set as it is. `alarm` is 100 where the entropy is close to its ceiling."""
+    if beside and not isinstance(given, Study):
+        raise PerturbQAError("Only a study can borrow rows, since rows do not tell their recipe")
+    rows = pooled(judged_rows(given), given, beside).query("view == 'clean'")
     return rows.assign(alarm=100.0 * (rows["entropy"] > ALARM * rows["ceiling"]))
 
 
-def distracted(study: Study, *beside: Study) -> pd.DataFrame:
-    """For each run and question, the % of its distracting sentences in which the answer starts. AddSent has several."""
-    tests = adversarial_tests(study.config)
-    starts = {(test.data, name): start for test in tests for name, start in study.distractors(test).starts.items()}
-    rows = _pooled("adversarial_variants", study, *beside)
-    start = pd.Series(map(starts.get, zip(rows["data"], rows["id"], strict=True)), rows.index, float)
-    rows = rows.assign(distracted=100.0 * (rows["start"] >= start))[start.notna()]
-    keys = ["model", "condition", "seed", "data", "test", "unit"]
-    return rows.groupby(keys, sort=False)["distracted"].mean().reset_index()
-
-
-def _pooled(experiment: str, study: Study, *beside: Study) -> pd.DataFrame:
-    """Under another recipe, a difference between two conditions would also be one between the recipes."""
-    rows, shared = study.frame(experiment, extra=True), (*RECIPE, "train_data")
-    for other in beside:
-        if other.config.select(*shared) == study.config.select(*shared):
-            lent = other.frame(experiment, extra=True)
-            lent = lent[lent["model"].isin(rows["model"]) & ~lent["condition"].isin(rows["condition"])]
-            rows = pd.concat([rows, lent], ignore_index=True) if len(lent) else rows
+def pooled(
+    rows: pd.DataFrame, study: Study, beside: Sequence[Study], rows_of: Callable[[Study], pd.DataFrame] = judged_rows
+) -> pd.DataFrame:
+    """A study's rows, with the conditions that they lack from any study `beside` it that is alike."""
+    for lent in (rows_of(other) for other in beside if are_alike(study, other)):
+        is_new = lent["model"].isin(rows["model"]) & ~lent["condition"].isin(rows["condition"])
+        rows = pd.concat([rows, lent[is_new & lent["test"].isin(rows["test"])]], ignore_index=True)
     return rows
+
+
+def are_alike(study: Study, other: Study) -> bool:
+    """Whether a run would be trained and tested the same in both. If not, this says what differs."""
+    ours, theirs = (_recipe(own) for own in (study, other))
+    differences = [name for name in ours if name in theirs and ours[name] != theirs[name]]
+    differences += [] if any(name.startswith("the model") for name in ours.keys() & theirs.keys()) else ["the model"]
+    if differences:
+        say(f"{other.preset} lends no rows to {study.preset}, as they differ in {', '.join(differences)}")
+    return not differences
+
+
+def _recipe(study: Study) -> dict[str, object]:
+    """By content, since two files or models of one name may differ."""
+    config = study.config
+    recipe = config.select(
+        *RECIPE, "max_answer_length", "entropy_share", "penalty", "spacing", "keep_answer", "language"
+    )
+    recipe |= {f"the model {Path(model).name}": study.keys.revision(model) for model in config.models}
+    recipe |= {"the training data": study.keys.data(config.train_data), "the dev set": study.keys.data(config.dev_data)}
+    for name in (config.dev_data, *config.ood_data, *config.adversarial_data):
+        recipe[f"the questions of {title_of(name)}"] = study.keys.questions(Questions.of(Test(name), config))
+    return recipe

@@ -15,27 +15,15 @@ from perturbqa.study.study import Study
 Part = tuple[str, str, pd.DataFrame, Callable[[float, float], bool], float]
 
 
-def predictions(study: Study) -> pd.DataFrame:
+def predictions(rows: pd.DataFrame | Study) -> pd.DataFrame:
     """The two of book/protocol.md. The columns are as in `claims`, with a `case` for each part of a prediction."""
-    rows = untouched(study)
+    rows = untouched(rows)
     mix, alarms = _even_mix(rows), rows.query("condition == 'all'")
-    return _verdicts(
+    return judge_predictions(
         rows,
-        ("mixed_traffic", "", _gain(mix, mean_risk, "all"), lt, 0),
+        ("mixed_traffic", "", gain(mix, mean_risk, "all"), lt, 0),
         ("false_alarms", "SearchQA", estimates(alarms.query("data == 'searchqa'"), "alarm", ["model"]), gt, 50),
         ("false_alarms", "familiar text", estimates(alarms.query("kind == 'familiar'"), "alarm", ["model"]), lt, 5),
-    )
-
-
-def natural_predictions(study: Study, *beside: Study, condition: str = "near_miss_local") -> pd.DataFrame:
-    """The three of book/protocol_natural.md, by default for its pilot's winner. `beside` lends missing conditions."""
-    rows = untouched(study, *beside)
-    return _verdicts(
-        rows,
-        ("distraction", "", _gain(rows.query("kind == 'adversarial'"), "f1", condition), gt, 1),
-        ("intact", "", _gain(rows.query("kind == 'familiar'"), "f1", condition), gt, -1),
-        ("gentler", "false alarms", _gain(rows.query("data == 'searchqa'"), "alarm", condition, "shuf_word"), lt, 0),
-        ("gentler", "other domains", _gain(rows.query("kind == 'foreign'"), "f1", condition, "all"), gt, 0),
     )
 
 
@@ -47,11 +35,11 @@ def _even_mix(rows: pd.DataFrame) -> pd.DataFrame:
     return rows.assign(share=0.5 / sets / questions) if rows["kind"].nunique() == 2 else rows[:0]
 
 
-def _gain(rows: pd.DataFrame, measure: Measure, condition: str, against: str = "none") -> pd.DataFrame:
+def gain(rows: pd.DataFrame, measure: Measure, condition: str, against: str = "none") -> pd.DataFrame:
     return changes(rows[rows["condition"].isin([condition, against])], measure, ["model"], against=against)
 
 
-def _verdicts(rows: pd.DataFrame, *parts: Part) -> pd.DataFrame:
+def judge_predictions(rows: pd.DataFrame, *parts: Part) -> pd.DataFrame:
     """`overall` is the verdict on all parts of a prediction together: one that does not hold is enough to fail it."""
     found = []
     for name, case, estimated, meets, bound in parts:

@@ -2,7 +2,7 @@
 
 import operator
 from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +12,9 @@ from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.results.estimation import changes, estimates, summary
 from perturbqa.results.learning import learnt, learnt_draws
-from perturbqa.results.paper import paper_rows, paper_table
-from perturbqa.study.frame import model_names
-from perturbqa.study.jobs import UNTRAINED
+from perturbqa.results.paper import paper_table, rows_of_tables
+from perturbqa.results.pooled import judged_rows
+from perturbqa.study.job import UNTRAINED
 from perturbqa.study.study import Study
 
 HOLDS, FAILS, OPEN, NOT_TESTED = "holds", "does not hold", "inconclusive", "not tested"
@@ -32,24 +32,21 @@ def judge(low: float, high: float, meets: Callable[[float, float], bool], bound:
 
 
 class Evidence:
-    """One model's rows, read when a claim asks for them. Each rule gives a row for each case, or none if untested."""
+    """One model's rows. Each rule gives a row for each case, or none if untested."""
 
-    def __init__(self, model: str, rows_of: Callable[[str], pd.DataFrame], has_intervals: bool = True) -> None:
-        self.model, self._rows_of, self._has_intervals = model, rows_of, has_intervals
-
-    def rows(self, experiment: str) -> pd.DataFrame:
-        rows = self._rows_of(experiment)
-        return rows[(rows["model"] == self.model) & (rows["condition"] != UNTRAINED)]
+    def __init__(self, rows: pd.DataFrame, has_intervals: bool) -> None:
+        self.model, self._has_intervals = rows["model"].iloc[0], has_intervals
+        self._rows = rows[rows["condition"] != UNTRAINED]
 
     def ood(self) -> pd.DataFrame:
-        return self._judged(self._gain(self.rows("other_domains")), operator.lt, 1)
+        return self._judged(self._gain(self._rows.query("kind == 'foreign'")), operator.lt, 1)
 
     def adversarial(self) -> pd.DataFrame:
-        return self._judged(self._gain(self.rows("adversarial")), operator.lt, 1)
+        return self._judged(self._gain(self._rows.query("kind == 'adversarial'")), operator.lt, 1)
 
     def degraded(self) -> pd.DataFrame:
         """One comparison that holds is enough, and the claim fails only if all do. The largest loss stands for them."""
-        rows = pd.concat([self.rows("other_domains"), self.rows("adversarial")])
+        rows = self._rows.query("kind in ['foreign', 'adversarial']")
         pairs = len(rows.query("condition != 'none'").drop_duplicates(["condition", "test"]))
         found = changes(rows, "f1", draws=_CORRECTED_DRAWS, comparisons=pairs)
         found["case"] = [f"{row.condition} on {row.test}" for row in found.itertuples()]
@@ -87,7 +84,7 @@ class Evidence:
     @cached_property
     def _dev(self) -> pd.DataFrame:
         """The paper's conditions and views alone: its claims say nothing of a user's."""
-        rows = self.rows("cross_perturbation")
+        rows = self._rows.query("kind == 'familiar'")
         return rows[rows["condition"].isin(["none", "all", *PAPER]) & rows["view"].isin(["clean", *PAPER])]
 
     @cached_property
@@ -107,19 +104,18 @@ class Evidence:
 CLAIMS = ("ood", "adversarial", "degraded", "humans", "seen", "unseen", "all", "clean", "encoder")
 
 
-def claims(study: Study, names: Sequence[str] = CLAIMS) -> pd.DataFrame:
+def claims(rows: pd.DataFrame | Study, names: Sequence[str] = CLAIMS) -> pd.DataFrame:
     """For each model and claim, and each `case` of a claim that has several: its number, interval and verdict."""
-    rows_of = cache(lambda experiment: study.frame(experiment, extra=True))
-    short = model_names(study.config)
-    return _verdicts([Evidence(short[model], rows_of) for model in study.config.models], names)
+    return _verdicts(judged_rows(rows), names, has_intervals=True)
 
 
 def paper_claims(names: Sequence[str] = CLAIMS) -> pd.DataFrame:
     """The same rules on the paper's tables, which give no intervals."""
-    return _verdicts([Evidence(model, paper_rows, False) for model in paper_rows("headline")["model"].unique()], names)
+    return _verdicts(rows_of_tables([3, 4, 5, 6]), names, has_intervals=False)
 
 
-def _verdicts(models: Sequence[Evidence], names: Sequence[str]) -> pd.DataFrame:
+def _verdicts(rows: pd.DataFrame, names: Sequence[str], has_intervals: bool) -> pd.DataFrame:
+    models = [Evidence(own, has_intervals) for _, own in rows.groupby("model", sort=False)]
     found = []
     for name in names:
         if name not in CLAIMS:

@@ -3,7 +3,6 @@
 import numpy as np
 import pandas as pd
 
-from perturbqa.errors import PerturbQAError
 from perturbqa.intervals import Array
 from perturbqa.results.estimation import Statistic
 
@@ -23,43 +22,6 @@ def mean_risk(rows: pd.DataFrame, counts: Array) -> Array:
     """The area under the curve of risk against coverage, in percent."""
     coverage, risk = curve_of(rows, counts)
     return 100 * np.nansum(np.diff(coverage, axis=1, prepend=0) * risk, axis=1)
-
-
-def coverage_at(accuracy: float) -> Statistic:
-    """The largest percentage of questions that can be answered with at least this share of exact matches."""
-    if not isinstance(accuracy, int | float) or not 0 < accuracy <= 1:
-        raise PerturbQAError(f"The accuracy should be a share above 0 and up to 1, such as 0.8, not {accuracy!r}")
-
-    def statistic(rows: pd.DataFrame, counts: Array) -> Array:
-        coverage, risk = curve_of(rows, counts)
-        return 100 * np.where(1 - risk >= accuracy - 1e-9, coverage, 0).max(axis=1)
-
-    return statistic
-
-
-def gap_within_sets(outcome: str, label: str) -> Statistic:
-    """The mean `outcome` where `label` is true minus that where it is not, with each data set held fixed.
-
-    This is the slope of a regression that has an intercept for each set.
-    """
-
-    def statistic(rows: pd.DataFrame, counts: Array) -> Array:
-        x, y = rows[label].to_numpy(dtype=float), rows[outcome].to_numpy(dtype=float)
-        sets = pd.get_dummies(rows["data"]).to_numpy(dtype=float)
-        centred = x - ((counts * x) @ sets / (counts @ sets)) @ sets.T
-        return _share((counts * centred) @ y, (counts * centred) @ x)
-
-    return statistic
-
-
-def risk_coverage(rows: pd.DataFrame, by: tuple[str, ...] = ("model", "condition")) -> pd.DataFrame:
-    """For each group and seed: the `risk`, or wrong answers, among its most confident `coverage`, both in percent."""
-    points, curves = np.arange(5, 101), []
-    for labels, own in rows.groupby([*by, "seed"], sort=False):
-        coverage, risk = curve_of(own, (own["share"].to_numpy() if "share" in own else np.ones(len(own)))[None])
-        curve = {"coverage": points, "risk": 100 * np.interp(points / 100, coverage[0], risk[0])}
-        curves.append(pd.DataFrame(dict(zip([*by, "seed"], labels, strict=True)) | curve))
-    return pd.concat(curves, ignore_index=True)
 
 
 def curve_of(rows: pd.DataFrame, counts: Array) -> tuple[Array, Array]:

@@ -1,5 +1,7 @@
 """The questions that a study trains and tests on."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 
@@ -7,12 +9,14 @@ from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
 from perturbqa.data.readers import read
 from perturbqa.data.reading import Reading
-from perturbqa.data.sources import SOURCES, content_sha256, is_official, locate
+from perturbqa.data.sources import SOURCES, Unavailable, content_sha256, is_official, locate
 from perturbqa.errors import PerturbQAError
+from perturbqa.metrics import answer_words
 from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.view import View
+from perturbqa.privacy import without_folder
 from perturbqa.progress import say
-from perturbqa.study.jobs import Test
+from perturbqa.study.job import Questions
 from perturbqa.study.records import DataUsed
 
 
@@ -20,8 +24,9 @@ class Datasets:
     """Each file is found, read and checked once."""
 
     def __init__(self, data_dir: Path | None, language: Language = ENGLISH) -> None:
-        self._language = language
-        self.path = cache(lambda name: locate(name, data_dir))
+        self._data_dir, self._language = data_dir, language
+        self.unavailable: dict[str, Unavailable] = {}
+        self.path = cache(self._locate)
         self.sha256 = cache(lambda name: content_sha256(self.path(name)))
         self._official = cache(lambda name: is_official(SOURCES[name], self.path(name)) if name in SOURCES else None)
         self.reading = cache(self._read)
@@ -32,7 +37,7 @@ class Datasets:
             raise PerturbQAError(f"{self.path(config.train_data)}: no answer has a place in its context to train on")
         return subsample(located, config.train_size)
 
-    def for_test(self, test: Test) -> list[Example]:
+    def for_test(self, test: Questions) -> list[Example]:
         examples = self.reading(test.data).examples
         held_out = subsample(examples, min(test.reserved, len(examples) // 2), from_end=True) if test.reserved else []
         if test.part == "held_out":
@@ -42,14 +47,22 @@ class Datasets:
         taken = {example.id for example in held_out}
         return subsample([e for e in examples if e.id not in taken], test.size, by_group=test.part == "groups")
 
-    def view_of(self, test: Test) -> View:
+    def view_of(self, test: Questions) -> View:
         """The test's view, able to draw on the test's whole file, so that a sample's size changes no input."""
         return test.view.drawing_on(self.reading(test.data).examples)
+
+    def shared(self, config: Config, test: Questions) -> int:
+        return count_shared(self.for_training(config), self.for_test(test))
+
+    def is_available(self, name: str) -> bool:
+        with suppress(Unavailable):
+            self.path(name)
+        return name not in self.unavailable
 
     def describe(self, name: str, used: int) -> DataUsed:
         reading = self.reading(name)
         return DataUsed(
-            name=name,
+            name=without_folder(name),
             sha256=self.sha256(name),
             official=self._official(name),
             questions=len(reading.examples),
@@ -57,9 +70,38 @@ class Datasets:
             notes=reading.notes(),
         )
 
+    def _locate(self, name: str) -> Path:
+        """A download that failed is not tried again for every run."""
+        if name not in self.unavailable:
+            try:
+                return locate(name, self._data_dir)
+            except Unavailable as error:
+                self.unavailable[name] = error
+        raise self.unavailable[name]
+
     def _read(self, name: str) -> Reading:
         reading = read(self.path(name))
         unofficial = ["its checksum is not that of the official file"] if self._official(name) is False else []
         for note in filter(None, [*unofficial, *reading.notes(), self._language.warning_for(reading.examples)]):
             say(f"{self.path(name)}: {note}")
         return reading
+
+
+def count_shared(training: Iterable[Example], test: Iterable[Example]) -> int:
+    """Test questions that training has too, under any id: the same words, about the same passage or with its answer."""
+    asked: dict[str, list[Example]] = {}
+    for example in training:
+        asked.setdefault(_plain(example.question), []).append(example)
+
+    def marks(example: Example) -> set[str]:
+        return set(map(_plain, [example.context, *example.answers]))
+
+    return sum(any(marks(own) & marks(twin) for twin in asked.get(_plain(own.question), ())) for own in test)
+
+
+def shared_note(count: int, data: str) -> str:
+    return f"The training data holds {count:,} of the questions asked of {data}, so its scores are too high."
+
+
+def _plain(text: str) -> str:
+    return " ".join(answer_words(text))

@@ -1,12 +1,11 @@
 """From a model's predictions to the contents of records."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from accelerate.utils import gather_object
 
-from perturbqa.data.example import Example, group_of
+from perturbqa.data.example import Example
 from perturbqa.metrics import exact_match, f1
 from perturbqa.model.prediction import Prediction, chunks, predict
 from perturbqa.model.reader import Reader
@@ -70,24 +69,6 @@ def distributions(reader: Reader, examples: Sequence[Example], views: Sequence[V
             )
         )
     return results
-
-
-def token_cue(tokenizer: Any, examples: Sequence[Example], view: View) -> dict[str, Any]:
-    """What a spacing control does to the token ids of each distinct context."""
-    rows = []
-    for example in {example.context: example for example in examples}.values():
-        texts = [example.context, view(example).context]
-        old, new = tokenizer(texts, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
-        rows.append((len(new), (Counter(new) - Counter(old)).total(), texts[0] != texts[1], old != new))
-    columns = map(list, zip(*rows, strict=True))
-    return dict(zip(("tokens", "new_tokens", "text_changed", "ids_changed"), columns, strict=True))
-
-
-def distractor_starts(examples: Sequence[Example]) -> dict[str, int]:
-    """A group's id is that of its unaltered question."""
-    passages = {example.id: example.context for example in examples}
-    pairs = ((example, passages.get(group_of(example.id), example.context)) for example in examples)
-    return {own.id: len(plain) for own, plain in pairs if own.context != plain and own.context.startswith(plain)}
 
 
 def _row(perturbed: Perturbed, prediction: Prediction) -> dict[str, Any]:

@@ -2,25 +2,31 @@
 
 from collections.abc import Iterator
 
+from perturbqa.data.sources import Unavailable
 from perturbqa.model.loading import load_model, load_tokenizer
-from perturbqa.study.jobs import all_jobs, cue_tests
+from perturbqa.model.masked import MaskedModel
+from perturbqa.study.grid import Grid
 from perturbqa.study.study import Study
 
 
-def fetch(study: Study) -> Iterator[str]:
+def fetch(study: Study, grid: Grid) -> Iterator[str]:
     """Open each file, tokenizer and model as a run would, which fills the caches. Yields a line for each."""
-    jobs, cues = all_jobs(study.config), cue_tests(study.config)
-    training = [study.config.train_data] if any(job.run.is_trained for job in jobs) else []
-    tests = [*(test for job in jobs for test in job.tests), *(test for _, test in cues)]
-    for name in dict.fromkeys([*training, *(test.data for test in tests)]):
+    jobs = study.in_order(grid.jobs)
+    configs = {job.run: job.run.settings(study.config) for job in jobs}
+    tests = [*(test for job in jobs for test in job.tests), *(own.test for own in grid.measurements)]
+    training = [config.train_data for run, config in configs.items() if run.is_trained]
+    for name in filter(study.datasets.is_available, dict.fromkeys([*training, *(test.data for test in tests)])):
         yield f"{name}: {study.datasets.path(name)}"
-    models = dict.fromkeys(job.run.model for job in jobs)
-    for name in dict.fromkeys([*models, *(tokenizer for tokenizer, _ in cues)]):
+    models = dict.fromkeys(run.model for run in configs)
+    for name in dict.fromkeys([*models, *(own.tokenizer for own in grid.measurements if own.tokenizer)]):
         source, revision = study.keys.source(name)
         load_tokenizer(source, revision)
         if name in models:
             load_model(source, revision, new_head_seed=0)
         yield f"{name}: revision {study.keys.revision(name)}"
-    if "mlm_question" in study.config.perturbations and study.config.view("mlm_question").mlm:
-        study.config.masked_model.load()
-        yield f"{study.config.mlm_model}: revision {study.config.masked_model.revision}"
+    views = [*(test.view for test in tests), *(own.view(name) for run, own in configs.items() for name, _ in run.terms)]
+    for masked in dict.fromkeys(view.mlm for view in views if isinstance(view.mlm, MaskedModel)):
+        masked.load()
+        yield f"{masked.name}: revision {masked.revision}"
+    if study.datasets.unavailable:
+        raise Unavailable(" ".join(map(str, study.datasets.unavailable.values())))

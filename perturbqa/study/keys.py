@@ -1,21 +1,23 @@
 """What determines each record. A record is reused exactly when all of it is unchanged."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
+from math import inf
 from pathlib import Path
 from typing import Any
 
 import regex
 
-from perturbqa.config import PUBLISHED, READING, RECIPE, TRAINING_PRESETS, Config
+from perturbqa.config import READING, RECIPE, Config
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.model.revisions import revision_of
-from perturbqa.perturbations.view import View
+from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.presets import PUBLISHED, TRAINING_PRESETS
 from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import UNTRAINED, Run, Test, dev_tests
+from perturbqa.study.job import UNTRAINED, Measurement, Questions, Run
 from perturbqa.study.own_functions import OwnFunctions, adopts
 from perturbqa.study.store import SUFFIX
 
@@ -23,13 +25,14 @@ METHOD_VERSION = 1
 """Raise it when a change to training or evaluation changes results, so that older records are not reused."""
 
 EVALUATION_SEED = 0
-DISTRIBUTIONS_TEST = Test("sample_dev", View("clean"), 2)
+DISTRIBUTIONS_TEST = Questions("sample_dev", View(CLEAN), 2)
 
 
 @dataclass(frozen=True)
 class Key:
     name: str  # the record's path inside the records folder
     inputs: dict[str, Any]
+    reading: dict[str, Any] = field(default_factory=dict)  # of a run: the settings that shape its predictions
 
     @property
     def folder(self) -> str:
@@ -61,28 +64,31 @@ class Keys:
         self._preset = preset
         self._config, self._datasets, self._is_pinned, self._records = config, datasets, pinned is not None, records
         self.identities: dict[str, Any] = dict(pinned or {})
+        self.used: set[str] = set()
         self.own_functions = OwnFunctions()
 
     def training(self, run: Run, lambdas: Mapping[str, float]) -> Key:
         config = run.settings(self._config)
         inputs: dict[str, Any] = {"method": self._method(), "revision": self.revision(run.model)}
+        reading = config.select(*READING, "max_answer_length")
         if not run.is_trained:
-            return self._key(f"{_slug(run.model)}/{UNTRAINED}-", f"/training{SUFFIX}", inputs)
+            return Key(f"{_slug(run.model)}/{UNTRAINED}-{digest(inputs)}/training{SUFFIX}", inputs, reading)
         views = [config.view(name) for name in lambdas]
         # A list, because the order of the terms decides which random numbers each one gets.
         terms = [[*self._view(view), weight] for view, weight in zip(views, lambdas.values(), strict=True)]
-        inputs |= config.select(*RECIPE) | (config.departures() if terms else {})
-        inputs |= {"seed": run.seed, "data": self._data(config.train_data), "terms": terms}
+        inputs |= config.select(*RECIPE) | (self._departures(config) if terms else {})
+        inputs |= {"seed": run.seed, "data": self.data(config.train_data), "terms": terms}
         label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
-        return self._key(f"{_slug(run.model)}/{label}-", f"/training{SUFFIX}", inputs, views)
+        key = self._key(f"{_slug(run.model)}/{label}-", f"/training{SUFFIX}", inputs, views, config)
+        return replace(key, reading=reading)
 
-    def evaluation(self, training: Key, test: Test) -> Key:
-        inputs = self._prediction(training) | self._questions(test) | {"view": self._view(test.view)}
+    def evaluation(self, training: Key, test: Questions) -> Key:
+        inputs = self._prediction(training) | self.questions(test) | {"view": self._view(test.view)}
         return self._key(f"{training.folder}/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs, [test.view], test)
 
     def distributions(self, training: Key) -> Key:
         views = self.distribution_views()
-        inputs = self._prediction(training) | self._questions(DISTRIBUTIONS_TEST)
+        inputs = self._prediction(training) | self.questions(DISTRIBUTIONS_TEST)
         inputs |= {"views": [self._view(view) for view in views]}
         return self._key(f"{training.folder}/distributions-", SUFFIX, inputs, views, DISTRIBUTIONS_TEST)
 
@@ -95,16 +101,32 @@ class Keys:
             except PerturbQAError:  # as when it looks ids up
                 return False
 
-        views = (test.view for test in dev_tests(self._config))
+        views = map(self._config.view, (CLEAN, *self._config.perturbations))
         return [view for view in views if not view.users_functions or takes_sample(view) or self._is_early(view)]
 
-    def cue(self, tokenizer: str, test: Test) -> Key:
-        inputs = {"method": self._method(), "revision": self.revision(tokenizer), "view": self._view(test.view)}
-        inputs |= self._questions(test)
-        return self._key(f"{_slug(tokenizer)}/cue/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs)
+    def measurement(self, measurement: Measurement) -> Key:
+        name, test, tokenizer = _slug(measurement.name), measurement.test, measurement.tokenizer
+        if not tokenizer and test.view.name == CLEAN:
+            return self._key(f"{name}/{_slug(test.data)}-", SUFFIX, self.questions(test), [], test)
+        revision = tokenizer and self.revision(tokenizer)
+        inputs = {"method": self._method(), "revision": revision, "view": self._view(test.view)} | self.questions(test)
+        start = f"{_slug(tokenizer)}/{name}/{_slug(test.data)}-{test.view.name}-"
+        return self._key(start, SUFFIX, inputs, [test.view], test)
 
-    def distractors(self, test: Test) -> Key:
-        return self._key(f"distractors/{_slug(test.data)}-", SUFFIX, self._questions(test))
+    def shared_questions(self, run: Run, test: Questions) -> int:
+        """How many of the test's questions the run was trained on. Early manifests do not say."""
+        config = run.settings(self._config)
+        what = f"the questions in both {_training_data(config)} and {test.data}, {test.size} {test.kind}"
+        if not run.is_trained or (self._is_pinned and what not in self.identities):
+            return 0
+        return self._identity(what, lambda: self._datasets.shared(config, test))
+
+    def require_unchanged(self) -> None:
+        """After loading a model: what was loaded must be what the keys name."""
+        for what, revision in self.identities.items():
+            model = what.removeprefix("the model ")
+            if model != what and Path(model).expanduser().is_dir() and revision_of(model) != revision:
+                raise PerturbQAError(f"{model} has changed since this study first read it; open the study again")
 
     def revision(self, model: str) -> str:
         return self._identity(f"the model {model}", lambda: revision_of(model, self._config.revisions.get(model)))
@@ -115,14 +137,14 @@ class Keys:
         return (folder, None) if folder.is_dir() else (model, revision)
 
     def _key(
-        self, start: str, end: str, inputs: dict[str, Any], views: Sequence[View] = (), test: Test | None = None
+        self, start: str, end: str, inputs: dict[str, Any], views: Sequence[View], shown: Questions | Config
     ) -> Key:
-        """The `views` are applied to the `test`, or else to the training examples."""
+        """The `views` are applied to a test's questions, or to the training examples of these settings."""
         plain = Key(f"{start}{digest(inputs)}{end}", inputs)
         own = [view for view in views if view.users_functions and not self._is_early(view)]
         if not own:
             return plain
-        behaviours = {view.name: self._behaviour(view, test) for view in own}
+        behaviours = {view.name: self._behaviour(view, shown) for view in own}
         if self._records and all(version is None for view in own for version in view.versions):
             record = self._records / plain.name
             if record.is_file() if self._is_pinned else adopts(record, behaviours):
@@ -130,41 +152,57 @@ class Keys:
         inputs = inputs | {"own_functions": behaviours}
         return Key(f"{start}{digest(inputs)}{end}", inputs)
 
-    def _behaviour(self, view: View, test: Test | None) -> str:
-        where = f"{test.data}, {self._questions(test)['size']} {test.part}" if test else "the training data"
+    def _behaviour(self, view: View, shown: Questions | Config) -> str:
+        own = self._config
+        if isinstance(shown, Questions):
+            where = f"{shown.data}, {self.questions(shown)['size']} {shown.part}"
+        elif shown.train_data == own.train_data and (shown.train_size or inf) <= (own.train_size or inf):
+            where, shown = "the training data", own  # a sample holds every smaller one
+        else:
+            where = _training_data(shown)
         what = f"{view.describe()}, on {where}"
         if not self._is_pinned:
-            self.identities[what] = self.own_functions.behaviour(what, partial(self._shown, view, test))
+            self.identities[what] = self.own_functions.behaviour(what, partial(self._shown, view, shown))
         return self._identity(what, str)
 
-    def _shown(self, view: View, test: Test | None) -> tuple[View, list[Example]]:
-        if test:
-            return self._datasets.view_of(replace(test, view=view)), self._datasets.for_test(test)
-        examples = self._datasets.for_training(self._config)
+    def _shown(self, view: View, shown: Questions | Config) -> tuple[View, list[Example]]:
+        if isinstance(shown, Questions):
+            return self._datasets.view_of(replace(shown, view=view)), self._datasets.for_test(shown)
+        examples = self._datasets.for_training(shown)
         return view.drawing_on(examples), examples
+
+    def _departures(self, config: Config) -> dict[str, Any]:
+        """A user's penalty is known by running it, which a published study need not do."""
+        what = f"the penalty {config.penalty}, with entropy_share={config.entropy_share} and {config.max_length} tokens"
+        if not self._is_pinned or what not in self.identities:
+            self.identities[what] = config.departures()
+        self.used |= {what} if config.users_penalty else set()
+        return self.identities[what]
 
     def _is_early(self, view: View) -> bool:
         """Whether the study was published before users' functions were checked on its own examples."""
         return self._is_pinned and not any(what.startswith(f"{view.describe()}, on ") for what in self.identities)
 
     def _prediction(self, training: Key) -> dict[str, Any]:
-        return {"training": digest(training.inputs), **self._config.select(*READING, "max_answer_length")}
+        return {"training": digest(training.inputs), **training.reading}
 
-    def _questions(self, test: Test) -> dict[str, Any]:
+    def questions(self, test: Questions) -> dict[str, Any]:
         size = test.size
         if test.reserved:  # how many are left to take depends on the file
             what = f"the {test.part} of {test.data}, {test.size} asked for and {test.reserved} reserved"
             size = self._identity(what, lambda: len(self._datasets.for_test(test)))
-        return {"data": self._data(test.data), "part": test.part, "size": size}
+        return {"data": self.data(test.data), "part": test.part, "size": size}
 
     def _method(self) -> int:
         return self._identity("the method version", lambda: METHOD_VERSION)
 
-    def _data(self, name: str) -> str:
+    def data(self, name: str) -> str:
         data = self._datasets
         return self._identity(f"the data {name}", lambda: data.sha256(name) + data.reading(name).revision)
 
     def _view(self, view: View) -> list[str]:
+        if view.mlm and not self._is_pinned:
+            self._identity(f"the model {view.mlm.name}", lambda: view.mlm and view.mlm.revision)
         if view.users_functions and not self._is_pinned:  # it may have been registered anew
             self.identities[view.describe()] = self.own_functions.fingerprint(view)
         return [view.name, self._identity(view.describe(), view.fingerprint)]
@@ -174,7 +212,12 @@ class Keys:
             if self._is_pinned:
                 raise not_published(what, self._preset)
             self.identities[what] = find()
+        self.used.add(what)
         return self.identities[what]
+
+
+def _training_data(config: Config) -> str:
+    return f"{config.train_data}, {config.train_size} to train on"
 
 
 def _slug(name: str) -> str:

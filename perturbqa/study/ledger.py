@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from perturbqa.files import digest, file_sha256
 from perturbqa.progress import say
-from perturbqa.study.jobs import Job, Test
+from perturbqa.study.job import Job, Questions
 from perturbqa.study.keys import Key, Keys
 from perturbqa.study.processes import from_main
 from perturbqa.study.records import DistributionsRecord, EvaluationRecord, RunRecord, TrainingRecord
@@ -15,7 +15,7 @@ from perturbqa.study.store import Store
 R = TypeVar("R", bound=RunRecord)
 
 # What transformers saves. A user may put other files beside them.
-_SAVED = re.compile(
+WEIGHT_FILES = re.compile(
     r"model(-\d+-of-\d+)?\.safetensors(\.index\.json)?"
     r"|(config|tokenizer|tokenizer_config|special_tokens_map|added_tokens|vocab|entity_vocab)\.json"
 )
@@ -43,7 +43,7 @@ class Ledger:
     def training(self, run: Key) -> TrainingRecord | None:
         return self.store.read(run.name, TrainingRecord)
 
-    def evaluation(self, run: Key, test: Test) -> EvaluationRecord | None:
+    def evaluation(self, run: Key, test: Questions) -> EvaluationRecord | None:
         return self._current(run, self._keys.evaluation(run, test), EvaluationRecord)
 
     def distributions(self, run: Key) -> DistributionsRecord | None:
@@ -79,4 +79,4 @@ class Ledger:
 
 
 def weights_digest(folder: Path) -> str:
-    return digest({file.name: file_sha256(file) for file in folder.glob("*") if _SAVED.fullmatch(file.name)})
+    return digest({file.name: file_sha256(file) for file in folder.glob("*") if WEIGHT_FILES.fullmatch(file.name)})

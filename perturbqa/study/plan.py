@@ -3,15 +3,18 @@
 import math
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
 from typing import TYPE_CHECKING
 
+from perturbqa.config import READING
 from perturbqa.data.example import Example
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
-from perturbqa.study.jobs import Job, Run, all_jobs, dev_tests, search_jobs, searches
+from perturbqa.study.grid import Grid
+from perturbqa.study.job import Job, Run
+from perturbqa.study.search import search_jobs
 from perturbqa.study.study import Study
 
 if TYPE_CHECKING:
@@ -19,6 +22,7 @@ if TYPE_CHECKING:
 
 _SAMPLE = 64  # questions whose tokens are counted
 _TIMING_SECONDS = 4.0
+_SPEED = (*READING, "trainable_layers", "token_budget")  # a run that changes one of these is timed anew
 
 
 @dataclass(frozen=True)
@@ -29,29 +33,41 @@ class Entry:
     run: str
     state: str
     seconds_left: float | None
+    is_search: bool
 
 
-def make_plan(study: Study, estimate: bool = True) -> list[Entry]:
-    clocks = cache(lambda model: _Clock(study, model))
-    entries = []
+def make_plan(study: Study, grid: Grid, estimate: bool = True) -> list[Entry]:
+    clocks = cache(lambda run: _Clock(study, run))
+    jobs, entries = study.in_order(grid.jobs), []
+    pairs = {pair for job in jobs for pair in study.searches(job.run)}
+    searching = {job.run for pair in pairs for job in search_jobs(study.config, *pair)}
     paid: set[str] = set()  # records that an earlier run of the list will make
-    for number, job in enumerate(all_jobs(study.config)):
+    for number, job in enumerate(jobs):
         state = _state(study, job)
-        seconds = None
-        if state == "done":
-            seconds = 0.0
-        elif estimate:
-            seconds = round(clocks(job.run.model).seconds_left(job, paid), 1)
-        entries.append(Entry(number, str(job.run), state, seconds))
+        seconds = 0.0 if state == "done" else None
+        if estimate and state != "done":
+            alike = tuple((name, value) for name, value in job.run.departures if name in _SPEED)
+            seconds = round(clocks(Run(job.run.model, "none", 0, (), alike)).seconds_left(study.at_hand(job), paid), 1)
+        entries.append(Entry(number, str(job.run), state, seconds, job.run in searching))
     return entries
 
 
+def array_ranges(entries: Sequence[Entry]) -> dict[str, str]:
+    """As Slurm takes them. The search comes first, because the other runs use its winners."""
+    stages = {
+        "search": [e.number for e in entries if e.is_search],
+        "rest": [e.number for e in entries if not e.is_search],
+    }
+    return {name: f"{numbers[0]}-{numbers[-1]}" for name, numbers in stages.items() if numbers}
+
+
 def describe_plan(entries: Sequence[Entry]) -> str:
-    width = max(len(entry.run) for entry in entries)
+    width = max((len(entry.run) for entry in entries), default=0)
     lines = [
         f"{entry.number:>3}  {entry.run:<{width}}  {entry.state:<8} {_duration(entry.seconds_left)}".rstrip()
         for entry in entries
     ]
+    lines += [f"{name}: --array={numbers}" for name, numbers in array_ranges(entries).items()]
     summary = f"{sum(entry.state == 'done' for entry in entries)} of {len(entries)} runs are done."
     if left := sum(entry.seconds_left or 0 for entry in entries):
         summary += f" The rest takes about {_duration(left)} (h:mm:ss) on this machine."
@@ -76,28 +92,26 @@ def _state(study: Study, job: Job) -> str:
 class _Clock:
     """Times one model on the study's own data, and scales by the tokens that a job has left."""
 
-    def __init__(self, study: Study, model: str) -> None:
-        say(f"Timing {model}")
+    def __init__(self, study: Study, run: Run) -> None:
+        say(f"Timing {run.model}")
         self._study = study
-        self._reader: Reader = study.worker.load_initial(Run(model, "none", 0))
+        self._reader: Reader = study.worker.load_initial(run)
         self._training_rate = cache(self._time_training)
         self._evaluation_rate = cache(self._time_evaluation)
 
     def seconds_left(self, job: Job, paid: set[str]) -> float:
-        study, config, run = self._study, self._study.config, job.run
-        key = study.key(run) if study.knows_lambdas(run) else None
+        study, run = self._study, job.run
+        config, key = run.settings(study.config), study.key(run) if study.knows_lambdas(run) else None
         seconds = 0.0
         # A searched perturbation's winner is one of the search's own runs.
-        is_winner = key is None and run.condition in searches(config, run.model)
-        is_winner &= run == replace(search_jobs(config, run.model, CLEAN)[0].run, condition=run.condition)
+        trial = search_jobs(study.config, *study.searches(run)[0])[0].run if key is None else None
+        is_winner = trial and len(run.terms) == 1 and (trial.seed, trial.departures) == (run.seed, run.departures)
         if run.is_trained and not is_winner and not (key and (key.name in paid or study.ledger.training(key))):
-            examples = study.datasets.for_training(run.settings(config))
+            examples = study.datasets.for_training(config)
             steps = config.epochs * math.ceil(len(examples) / config.batch_size)
             share_left = 1 - (study.ledger.steps_checkpointed(key) if key else 0) / steps
-            tokens = sum(
-                self._tokens(examples, config.view(name).drawing_on(examples)) for name in run.perturbations(config)
-            )
-            tokens = self._tokens(examples, View(CLEAN)) + run.settings(config).entropy_share * tokens
+            tokens = sum(self._tokens(examples, config.view(name).drawing_on(examples)) for name, _ in run.terms)
+            tokens = self._tokens(examples, View(CLEAN)) + config.entropy_share * tokens
             seconds += share_left * config.epochs * tokens / self._training_rate()
             paid.update([key.name] if key else [])
         for test in job.tests:
@@ -128,11 +142,10 @@ class _Clock:
     def _time_evaluation(self) -> float:
         from perturbqa.study.evaluation import evaluate
 
-        test = dev_tests(self._study.config)[0]
-        examples = self._study.datasets.for_test(test)[:32]
-        evaluate(self._reader, examples[:1], test.view)
+        examples, view = self._study.datasets.reading(self._study.config.dev_data).examples[:32], View(CLEAN)
+        evaluate(self._reader, examples[:1], view)
         started, rounds = time.perf_counter(), 0
         while time.perf_counter() - started < _TIMING_SECONDS / 2:
-            evaluate(self._reader, examples, test.view)
+            evaluate(self._reader, examples, view)
             rounds += 1
-        return rounds * self._tokens(examples, test.view) / (time.perf_counter() - started)
+        return rounds * self._tokens(examples, view) / (time.perf_counter() - started)

@@ -89,21 +89,12 @@ class DistributionsRecord(RunRecord):
     distributions: list[Distribution]
 
 
-class CueRecord(Record):
-    """For each distinct context: its tokens, and those that a spacing control makes appear."""
+class MeasurementRecord(Record):
+    """Its other fields are what a notebook's function found."""
+
+    model_config = ConfigDict(extra="allow")
 
     data: DataUsed
-    tokens: list[int]
-    new_tokens: list[int]
-    text_changed: list[bool]
-    ids_changed: list[bool]
-
-
-class DistractorRecord(Record):
-    """For each adversarial variant that only adds text to the end of its group's passage: where that text starts."""
-
-    data: DataUsed
-    starts: dict[str, int]
 
 
 class Manifest(Part):
@@ -114,5 +105,6 @@ class Manifest(Part):
     overrides: dict[str, Any]
     label: str = ""
     settings: dict[str, Any]
+    lambdas: dict[str, dict[str, float]] = {}  # of each run, by its folder
     identities: dict[str, Any]
     records: list[str]

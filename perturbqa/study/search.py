@@ -1,21 +1,53 @@
-"""Which lambda the search of section 3.3 picks."""
+"""The lambda search of section 3.3: its runs, and which lambda wins. Later runs depend on it, so it stands here."""
+
+from dataclasses import replace
 
 import pandas as pd
 
+from perturbqa.config import Config
 from perturbqa.intervals import difference_interval
 from perturbqa.perturbations.view import CLEAN
+from perturbqa.study.job import Job, Kind, Questions, Run, Test, make_run
 
 ENTROPY_MARGIN = 0.5  # nats
 LEARNT = 50  # percent
+SCALES = (1.0, 0.5, 0.25)  # what the rule `smallest` tries on the lambdas of `all`
 
 
-def search_table(results: pd.DataFrame, rule: str) -> pd.DataFrame:
-    """One row per lambda, from the results of one model's `search_jobs`. Lambda 0 is `none`.
+def searched_terms(config: Config, run: Run) -> list[str]:
+    """What a run's lambdas await. That may include `all`, since terms that are harmless alone can add up."""
+    names = [
+        name for name, given in run.terms if given is None and name in config.search and name not in config.lambdas
+    ]
+    is_scaled = names and run.condition == "all" and run.scale is None and config.search_rule == "smallest"
+    return [*names, "all"] if is_scaled else names
+
+
+def search_jobs(config: Config, model: str, name: str) -> list[Job]:
+    """`none` and each lambda of the grid, on clean and perturbed questions. For `all`, each scale of its lambdas."""
+
+    def run(condition: str, weight: float | None = None) -> Run:
+        return make_run(config, condition, None, model, weight, {"train_size": short_size(config)})
+
+    views = (CLEAN, *config.terms_of_all) if name == "all" else (CLEAN, name)
+    kind: Kind = "familiar" if config.search_rule == "f1" else "held_out"
+    tests = tuple(Questions.of(Test(config.dev_data, view, kind=kind), config) for view in views)
+    if name == "all":
+        tried = [Job(replace(run(name), scale=scale), tests, label=f"all, lambdas x {scale:g}") for scale in SCALES]
+    else:
+        tried = [Job(run(name, weight), tests) for weight in sorted(config.lambda_grid)]
+    return [Job(run("none"), tests), *tried]
+
+
+def short_size(config: Config) -> int | None:
+    return min(filter(None, [config.search_train_size, config.train_size]), default=None)
+
+
+def search_table(results: pd.DataFrame, rule: str, is_all: bool = False) -> pd.DataFrame:
+    """One row per lambda, from the rows of `search_jobs` with the `weight` that each tried. Lambda 0 is `none`.
 
     In the search of `all`, a row's "lambda" is the scale of the others' winners.
     """
-    is_all = "scale" in results and results["scale"].notna().any()
-    results = results.assign(weight=results["scale" if is_all else "weight"].fillna(0.0), f1=100 * results["f1"])
     clean, perturbed = results[results["view"] == CLEAN], results[results["view"] != CLEAN]
     f1s = clean.pivot(index="weight", columns="id", values="f1")
     differences = [difference_interval(f1s.loc[[w]].to_numpy(), f1s.loc[[0.0]].to_numpy()) for w in f1s.index]

@@ -10,9 +10,9 @@ from typing import TypeVar, cast
 
 from pydantic import ValidationError
 
-from perturbqa.config import MANIFEST
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import by_its_name, remove_partials, write_bytes
+from perturbqa.presets import MANIFEST
 from perturbqa.progress import say
 from perturbqa.study.processes import from_main
 from perturbqa.study.records import FORMAT, Manifest, Record
@@ -45,7 +45,9 @@ class Store:
     def _read(self, name: str, kind: type[R]) -> R | None:
         path = self.folder / name
         try:
-            return cast(R, _parse(path, path.read_bytes(), cast(Hashable, kind)))
+            state = path.stat()
+            version = state.st_ino, state.st_size, state.st_mtime_ns, state.st_ctime_ns
+            return cast(R, _parse(path, version, cast(Hashable, kind)))
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (gzip.BadGzipFile, EOFError, zlib.error, ValueError) as error:
@@ -57,9 +59,9 @@ class Store:
             raise PerturbQAError(f"Cannot read {path}: {error.strerror}") from error
 
 
-@lru_cache(maxsize=128)  # a page asks for each record several times
-def _parse(path: Path, packed: bytes, kind: type[Record]) -> Record:
-    content = json.loads(gzip.decompress(packed))  # gzip's checksum catches a flipped bit
+@lru_cache(maxsize=512)  # a page asks for each record several times
+def _parse(path: Path, version: Hashable, kind: type[Record]) -> Record:
+    content = json.loads(gzip.decompress(path.read_bytes()))  # gzip's checksum catches a flipped bit
     _refuse_newer(path, content)
     return kind.model_validate(content)
 

@@ -1,55 +1,43 @@
 """Ask for results; only what has no record yet is trained and evaluated."""
 
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import fields
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import pandas as pd
 
-from perturbqa.config import PUBLISHED, TRAINING_PRESETS, load_config, published_folder
-from perturbqa.data.example import group_of
-from perturbqa.data.sources import data_folder
-from perturbqa.errors import PerturbQAError, suggestion
-from perturbqa.metrics import worst_variants
+from perturbqa.config import DEFAULT_LAMBDA, Config
+from perturbqa.data.sources import Unavailable, data_folder, title_of
+from perturbqa.errors import PerturbQAError
+from perturbqa.presets import PUBLISHED, TRAINING_PRESETS, load_config, published_folder
 from perturbqa.progress import say
-from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import (
-    UNTRAINED,
-    Job,
-    Run,
-    Test,
-    all_jobs,
-    cue_tests,
-    distractor_tests,
-    is_scaled,
-    is_searched,
-    lambda_source,
-    search_jobs,
-)
+from perturbqa.setting_types import as_kind
+from perturbqa.study.datasets import Datasets, shared_note
+from perturbqa.study.grid import Grid, Notebook, book_grid, book_notebooks
+from perturbqa.study.job import Job, Measurement, Questions, Run, Test, make_run, merged
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
 from perturbqa.study.locks import is_claimed
-from perturbqa.study.records import (
-    CueRecord,
-    DistractorRecord,
-    Distribution,
-    EvaluationRecord,
-    Manifest,
-    Rows,
-    TrainingRecord,
-)
-from perturbqa.study.search import search_table
+from perturbqa.study.manifest import FollowUp, make_manifest
+from perturbqa.study.records import Distribution, EvaluationRecord, MeasurementRecord, TrainingRecord
+from perturbqa.study.rows import common_questions, rows_of
+from perturbqa.study.search import search_jobs, search_table, searched_terms
 from perturbqa.study.store import Store, read_manifest, write_manifest
 
 if TYPE_CHECKING:
-    from perturbqa.study.worker import Worker
+    from perturbqa.study.worker import Weights, Worker
 
 T = TypeVar("T")
 
-_ROW = [*(field.name for field in fields(Run)), "data", "part", "view", "keep_answer", "view_spacing", "id"]
+# Given one of these settings, `load_config` derives the others, unless they are given too.
+_DERIVES = {
+    "perturbations": ("terms_of_all", "conditions"),
+    "search": ("lambdas", "search_size"),
+    "search_rule": ("search_size",),
+}
 
 
 class Study:
@@ -83,85 +71,96 @@ class Study:
         pinned = self.manifest.identities if self.manifest else None
         self.keys = Keys(self.config, self.datasets, pinned, self.store.folder, self.preset)
         self.ledger = Ledger(self.out, self.store, self.keys)
+        self._follow_up = FollowUp(self.manifest)
         self._winners: dict[tuple[str, ...], float] = {}
+
+    # Saying which runs
+
+    def job(
+        self,
+        condition: str,
+        seed: int | None = None,
+        tests: Iterable[Test] = (),
+        *,
+        model: str | Path | None = None,
+        lambdas: Any = None,
+        label: str = "",
+        distributions: bool = False,
+        **settings: Any,
+    ) -> Job:
+        """A run and its tests, as a study with these `settings` would make them. This runs nothing.
+
+        `lambdas` is one weight, or a mapping. A condition of your own is a new name with such a mapping.
+        """
+        run = make_run(self.config, condition, seed, model, lambdas, settings)
+        questions = tuple(Questions.of(test, run.settings(self.config)) for test in tests)
+        return Job(run, questions, distributions, str(label), tuple(settings))
 
     def run(self, condition: str, seed: int | None = None, model: str | None = None) -> Run:
         """Name a run. The seed and the model default to the study's first."""
-        known = self.config.known_conditions
-        if condition not in known:
-            raise PerturbQAError(f"Unknown condition {condition!r}; {suggestion(str(condition), known)}")
-        if seed is not None and (type(seed) is not int or seed < 0):
-            raise PerturbQAError(f"The seed should be a whole number from 0 up, not {seed!r}")
-        return Run(model or self.config.models[0], condition, self.config.seeds[0] if seed is None else seed)
+        return self.job(condition, seed, model=model).run
 
     def default_run(self, seed: int | None = None) -> Run:
-        """The run to show when none is named: `all`, or else the last condition that is trained."""
-        trained = [name for name in self.config.conditions if name != UNTRAINED] or [UNTRAINED]
-        return self.run("all" if "all" in trained else trained[-1], seed)
+        """The run to show when none is named: `all`, or else the first condition that has an entropy term."""
+        runs = [self.run(name, seed) for name in self.config.conditions]
+        return max(runs, key=lambda run: (run.condition == "all", bool(run.terms), run.is_trained))
 
-    def complete(self, jobs: Sequence[Job]) -> None:
-        """Make whatever records the jobs lack, the lambda search's included."""
-        self.keys.own_functions.check()
-        # A second round is needed only if lost weights came out different, which outdates their earlier results.
-        for attempt in range(3):
-            pending = [job for job in jobs if not self.is_done(job)]
-            if not pending:
-                return
-            if self.manifest:
-                raise not_published(f"these settings ({pending[0].run})", self.preset)
-            if self.read_only:
-                raise self._not_there(f"the records of {pending[0].run}")
-            if attempt == 2:
-                raise PerturbQAError(f"The records of {pending[0].run} do not last in {self.out}; is that disk sound?")
-            self.keys.own_functions.forget()  # nothing is stored on the strength of a spot check
-            self.worker.check([*pending, *(step for job in pending for step in self._searches_for(job.run))])
-            self._work_off(pending)
+    def measurement(self, name: str, test: Test, function: Any, tokenizer: str = "") -> Measurement:
+        """No model is scored, so no question is held out."""
+        return Measurement(name, replace(Questions.of(test, self.config), reserved=0), function, tokenizer)
 
-    def complete_all(self) -> None:
-        """Run every experiment of the book, and write the manifest that lists their records."""
-        jobs = all_jobs(self.config)
-        for tokenizer, test in cue_tests(self.config):  # first: they are quick, and a bad name should stop us early
-            self.cue(tokenizer, test)
-        for test in distractor_tests(self.config):
-            self.distractors(test)
-        self.complete(jobs)
-        if not self.manifest and not self.read_only:
-            write_manifest(self.store.folder, self._manifest())
+    def parameter(self, name: str, given: Any, kind: Any, default: Any = None) -> Any:
+        """A notebook's own parameter as a `kind` such as `list[float]`, even from text. None takes the preset's."""
+        return as_kind(
+            f"Parameter {name!r}", self.config.parameters.get(name, default) if given is None else given, kind
+        )
 
-    def frame(self, experiment: str | None = None, *, text: bool = False, extra: bool = False) -> pd.DataFrame:
-        """One row per run and question, of one experiment or of all. `text` adds the text, and so needs the data.
+    def grid(self, notebook: str | Path | None = None, **parameters: Any) -> Grid:
+        """What a notebook asks of this study, or else what all those of the book do."""
+        if notebook is None:
+            return book_grid(self)
+        named = Notebook.named(notebook)
+        return named.grid(parameters | ({"preset": self} if "preset" in named.parameters else {}))
 
-        `extra` adds the questions that only the `headline` conditions were asked.
+    def in_order(self, jobs: Iterable[Job]) -> list[Job]:
+        """One job for each run, after those of the lambda searches that they await."""
+        jobs = self._follow_up.as_run(list(jobs), self.config, self.is_done)
+        searches = dict.fromkeys(pair for job in jobs for pair in self.searches(job.run))
+        in_turn = sorted(searches, key=lambda pair: pair[1] == "all")
+        return merged([*(job for pair in in_turn for job in search_jobs(self.config, *pair)), *jobs])
+
+    # Getting results
+
+    def rows(self, jobs: Iterable[Job], *, text: bool = False) -> pd.DataFrame:
+        """One row for each run, test and question. `text` adds the text, and so needs the data."""
+        jobs = self.complete(jobs)
+        for note in self.leaks(jobs):
+            say(note)
+        return self._rows(jobs, text)
+
+    def frame(
+        self, experiment: str | Path | None = None, *, text: bool = False, extra: bool = False, **parameters: Any
+    ) -> pd.DataFrame:
+        """The rows of one of the book's experiments, of all, or of a notebook's path, under this study's settings.
+
+        `extra` adds the questions that only some conditions were asked.
         """
-        from perturbqa.study.frame import frame  # which imports this module
-
-        return frame(self, experiment, text, extra)
-
-    def results(self, jobs: Sequence[Job]) -> pd.DataFrame:
-        """One row per run, test and question.
-
-        `part` is "held_out" for the lambda search's own questions, which no result may report. On adversarial sets it
-        is "groups", `unit` is the question's group and `counted` marks the group's worst variant. Elsewhere it is
-        "questions", `unit` is the id, and every row is counted.
-        """
-        self.complete(jobs)
-        columns: dict[str, list[Any]] = defaultdict(list)
-        for job in jobs:
-            key = self.key(job.run)
-            for test in job.tests:
-                for name, values in _columns(job.run, test, _present(self.ledger.evaluation(key, test)).rows).items():
-                    columns[name] += values
-        if not columns:
-            return pd.DataFrame()
-        rows = pd.DataFrame(columns).astype({"effect": float, "weight": float, "scale": float})
-        return rows.drop_duplicates(_ROW, ignore_index=True)  # a larger sample holds every smaller one
+        parts = []
+        for notebook in book_notebooks() if experiment is None else [Notebook.named(experiment)]:
+            grid = self.grid(notebook.path, **parameters)
+            named = grid.experiments.get(str(experiment), grid.jobs)
+            for name, jobs in (grid.experiments if experiment is None else {Path(experiment).stem: named}).items():
+                rows = self.rows([replace(job, distributions=False) for job in jobs if job.tests], text=text)
+                rows.insert(0, "experiment", name)
+                parts.append(rows if extra else common_questions(rows))
+        return pd.concat([rows for rows in parts if len(rows)] or parts, ignore_index=True)
 
     def training(self, run: Run) -> TrainingRecord:
         self._require_trained(run)
         self.complete([Job(run)])
         return _present(self.ledger.training(self.key(run)))
 
-    def evaluation(self, run: Run, test: Test) -> EvaluationRecord:
+    def evaluation(self, run: Run, test: Questions) -> EvaluationRecord:
         self.complete([Job(run, (test,))])
         return _present(self.ledger.evaluation(self.key(run), test))
 
@@ -169,44 +168,83 @@ class Study:
         self.complete([Job(run, distributions=True)])
         return _present(self.ledger.distributions(self.key(run))).distributions
 
-    def cue(self, tokenizer: str, test: Test) -> CueRecord:
-        name = self.keys.cue(tokenizer, test).name
-        if not self.store.read(name, CueRecord):
-            self.worker.record_cue(tokenizer, test)
-        return _present(self.store.read(name, CueRecord))
-
-    def distractors(self, test: Test) -> DistractorRecord:
-        name = self.keys.distractors(test).name
-        if not self.store.read(name, DistractorRecord):
-            self.worker.record_distractors(test)
-        return _present(self.store.read(name, DistractorRecord))
+    def measured(self, measurement: Measurement) -> dict[str, Any]:
+        name = self.keys.measurement(measurement).name
+        if not self.store.read(name, MeasurementRecord):
+            self.worker.measure(measurement)
+        return dict(_present(self.store.read(name, MeasurementRecord)).model_extra or {})
 
     def checkpoint(self, run: Run) -> Path:
         """The folder of the run's Hugging Face checkpoint."""
         self._require_trained(run)
         self.keys.own_functions.forget()
-        self.worker.check([Job(run), *self._searches_for(run)])
-        self._work_on(Job(run), keep_weights=True)
+        self.worker.check([Job(run), *self._open_searches(run)])
+        self._work_on(Job(run), "wanted")
         return self.ledger.weights_folder(self.key(run))
 
-    def search(self, model: str, perturbation: str) -> pd.DataFrame:
-        """The lambda search's table; its column `chosen` marks the winner."""
-        return search_table(self.results(search_jobs(self.config, model, perturbation)), self.config.search_rule)
+    def leaks(self, jobs: Iterable[Job]) -> list[str]:
+        """A sentence for each test set that has questions which a run was trained on."""
+        most: Counter[str] = Counter()
+        for job in jobs:
+            most |= Counter({test.data: self.keys.shared_questions(job.run, test) for test in job.tests})
+        return [shared_note(count, title_of(data)) for data, count in most.items()]
 
-    def lambdas(self, run: Run) -> dict[str, float]:
-        """The weight of each entropy term of a run. A lambda of 0 has no term."""
-        lambdas = {name: self._lambda(run, name) for name in run.perturbations(self.config)}
-        return {name: weight for name, weight in lambdas.items() if weight}
+    # Making records
 
-    def key(self, run: Run) -> Key:
-        return self.keys.training(run, self.lambdas(run))
+    def complete(self, jobs: Iterable[Job], keep_weights: bool = True) -> list[Job]:
+        """Make whatever records the jobs lack, the lambda search's included. Returns the jobs that this study has."""
+        self.keys.own_functions.check()
+        jobs = self._follow_up.as_run(list(jobs), self.config, self.is_done)
+        possible = merged(map(self.at_hand, jobs))
+        # A second round is needed only if lost weights came out different, which outdates their earlier results.
+        for attempt in range(3):
+            pending = [job for job in possible if not self.is_done(job)]
+            if not pending:
+                break
+            if self.manifest:
+                raise not_published(f"these settings ({pending[0].run})", self.preset)
+            if self.read_only:
+                raise self._not_there(f"the records of {pending[0].run}")
+            if attempt == 2:
+                raise PerturbQAError(f"The records of {pending[0].run} do not last in {self.out}; is that disk sound?")
+            self.keys.own_functions.forget()  # nothing is stored on the strength of a spot check
+            self.worker.check([*pending, *(step for job in pending for step in self._open_searches(job.run))])
+            self._work_off(pending, keep_weights)
+        asked = {test.data for job in jobs for test in job.tests}
+        if lacking := [str(error) for data, error in self.datasets.unavailable.items() if data in asked]:
+            raise Unavailable(f"{' '.join(lacking)} All else is done and kept.")
+        return jobs
+
+    def complete_all(self, grid: Grid | None = None, keep_weights: bool = True) -> None:
+        """Make the records of one notebook's grid, or else of the book's, and the manifest that lists just those."""
+        grid = grid or self.grid()
+        jobs = self.in_order(grid.jobs)
+        for measurement in grid.measurements:  # first: they are quick, and a bad name should stop us early
+            if self.manifest or self.datasets.is_available(measurement.test.data):
+                self.measured(measurement)
+        self.complete(jobs, keep_weights)
+        for noted in (self.store.names_read, self.keys.used, self._winners):  # of anything else that was asked
+            noted.clear()
+        self.leaks(self.complete(jobs))
+        for measurement in grid.measurements:
+            self.measured(measurement)
+        if not self.manifest and not self.read_only:
+            lambdas = {self.key(job.run).folder: self.lambdas(job.run) for job in jobs}
+            identities = {what: self.keys.identities[what] for what in self.keys.used}
+            made = make_manifest(self.preset, self.overrides(), self.config, lambdas, identities, self.store.names_read)
+            write_manifest(self.store.folder, made)
+
+    def at_hand(self, job: Job) -> Job:
+        """Without the tests whose data cannot be downloaded."""
+        return replace(job, tests=tuple(t for t in job.tests if self.manifest or self.datasets.is_available(t.data)))
 
     def is_done(self, job: Job) -> bool:
         """Never trains: a run whose lambdas await the search is not done."""
-        return self.knows_lambdas(job.run) and self.ledger.is_done(job, self.key(job.run))
+        is_possible = self.at_hand(job) == job and self.knows_lambdas(job.run)
+        return is_possible and self.ledger.is_done(job, self.key(job.run))
 
-    def knows_lambdas(self, run: Run) -> bool:
-        return all(self.is_done(job) for job in self._searches_for(run))
+    def key(self, run: Run) -> Key:
+        return self.keys.training(run, self.lambdas(run))
 
     @cached_property
     def worker(self) -> "Worker":
@@ -219,43 +257,36 @@ class Study:
         return Worker(self.config, self.datasets, self.keys, self.ledger)
 
     def overrides(self, preset: str | None = None) -> dict[str, Any]:
-        """The settings that differ from those of a preset: by default, the study's own."""
-        base = load_config(preset or self.preset).model_dump(mode="json")
-        return {name: value for name, value in self.config.model_dump(mode="json").items() if value != base[name]}
+        """The settings that turn a preset into this study: by default, the study's own preset."""
+        base, own = (config.model_dump(mode="json") for config in (load_config(preset or self.preset), self.config))
+        changed = [name for name in Config.model_fields if own[name] != base[name]]
+        return {name: own[name] for first in changed for name in (first, *_DERIVES.get(first, ()))}
 
-    def _work_off(self, jobs: Sequence[Job]) -> None:
-        """In order, but a run that another command holds is left for last, so that the two share the work."""
+    # The lambda search
 
-        def is_free(job: Job) -> bool:
-            return self.knows_lambdas(job.run) and not is_claimed(self.out, self.key(job.run).folder)
+    def lambdas(self, run: Run) -> dict[str, float]:
+        """The weight of each entropy term of a run. A lambda of 0 has no term."""
+        winners = {name: self._winner(model, name) for model, name in self.searches(run)}
+        scale = winners.pop("all", run.scale or 1)
+        known = self.config.lambdas | {name: scale * weight for name, weight in winners.items()}
+        lambdas = {name: known.get(name, DEFAULT_LAMBDA) if given is None else given for name, given in run.terms}
+        return {name: weight for name, weight in lambdas.items() if weight}
 
-        left = list(jobs)
-        while left:
-            job = next(filter(is_free, left), left[0])
-            left.remove(job)
-            if len(jobs) > 1:
-                say(f"Run {len(jobs) - len(left)} of {len(jobs)}")
-            self._work_on(job)
+    def searches(self, run: Run) -> list[tuple[str, str]]:
+        """The model and the perturbation of each search that a run's lambdas come from."""
+        return self._follow_up.searches(run.model, searched_terms(self.config, run))
 
-    def _work_on(self, job: Job, keep_weights: bool = False) -> None:
-        """A run of the search that is trained again may come out different, so the winners are then chosen anew."""
-        lambdas = self.lambdas(job.run)
-        while True:
-            self.worker.complete(job, lambdas, keep_weights)
-            self._winners.clear()
-            used, lambdas = lambdas, self.lambdas(job.run)
-            if lambdas == used:
-                return
-            say(f"The search now chooses another lambda for {job.run}")
+    def search(self, model: str, perturbation: str) -> pd.DataFrame:
+        """The lambda search's table; its column `chosen` marks the winner."""
+        jobs = self.complete(search_jobs(self.config, model, perturbation))
+        tried = (
+            self._rows([job]).assign(weight=job.run.scale or self.lambdas(job.run).get(perturbation, 0.0))
+            for job in jobs
+        )
+        return search_table(pd.concat(tried), self.config.search_rule, perturbation == "all")
 
-    def _lambda(self, run: Run, name: str) -> float:
-        if run.weight is not None:
-            return run.weight
-        if not is_searched(self.config, name):
-            return self.config.stated_lambda(name)
-        model = lambda_source(self.config, run.model)
-        scale = self._winner(model, "all") if is_scaled(self.config, run) else run.scale
-        return self._winner(model, name) * (scale or 1)
+    def knows_lambdas(self, run: Run) -> bool:
+        return all(self.is_done(job) for job in self._open_searches(run))
 
     def _winner(self, model: str, name: str) -> float:
         if self._search_of(model, name) not in self._winners:
@@ -272,49 +303,62 @@ class Study:
         job = search_jobs(self.config, model, name)[-1]
         return model, name, self.keys.evaluation(self.key(job.run), job.tests[-1]).name
 
+    def _open_searches(self, run: Run) -> list[Job]:
+        """The search jobs whose outcome the run needs and this study has not seen yet."""
+        pairs = [pair for pair in self.searches(run) if self._search_of(*pair) not in self._winners]
+        return [job for pair in pairs for job in search_jobs(self.config, *pair)]
+
+    def _work_off(self, jobs: Sequence[Job], keep_weights: bool) -> None:
+        """In order, but a run that another command holds is left for last, so that the two share the work."""
+
+        def is_free(job: Job) -> bool:
+            return self.knows_lambdas(job.run) and not is_claimed(self.out, self.key(job.run).folder)
+
+        left = list(jobs)
+        while left:
+            job = next(filter(is_free, left), left[0])
+            left.remove(job)
+            if len(jobs) > 1:
+                say(f"Run {len(jobs) - len(left)} of {len(jobs)}")
+            twins = (own for own in left if (own.run.model, own.run.seed) == (job.run.model, job.run.seed))
+            is_needed = keep_weights or any(
+                not self.knows_lambdas(own.run) or self.key(own.run) == self.key(job.run) for own in twins
+            )
+            self._work_on(job, "kept" if is_needed else "dropped")
+
+    def _work_on(self, job: Job, weights: "Weights") -> None:
+        """A run of the search that is trained again may come out different, so the winners are then chosen anew."""
+        lambdas = self.lambdas(job.run)
+        while True:
+            self.worker.complete(job, lambdas, weights)
+            self._winners.clear()
+            used, lambdas = lambdas, self.lambdas(job.run)
+            if lambdas == used:
+                return
+            say(f"The search now chooses another lambda for {job.run}")
+
+    def _rows(self, jobs: Sequence[Job], text: bool = False) -> pd.DataFrame:
+        keys = {job.run: self.key(job.run) for job in jobs}
+        sizes = {
+            run: _present(self.ledger.training(key)).data.used if run.is_trained else 0 for run, key in keys.items()
+        }
+        trained = {run: (self.lambdas(run), size) for run, size in sizes.items()}
+
+        def evaluation(run: Run, test: Questions) -> EvaluationRecord:
+            return _present(self.ledger.evaluation(keys[run], test))
+
+        return rows_of(self.config, jobs, trained, evaluation, self.datasets if text else None)
+
     def _not_there(self, what: str) -> PerturbQAError:
         return PerturbQAError(
             f"{self.out} lacks {what}, and nothing is trained here. Finish the study first, with the notebook "
             "run_study or `perturbqa reproduce`, and give it the same preset and settings"
         )
 
-    def _searches_for(self, run: Run) -> list[Job]:
-        """The search jobs whose outcome the run needs and this study has not seen yet."""
-        names = run.perturbations(self.config) if run.weight is None else ()
-        model = lambda_source(self.config, run.model)
-        searched = [name for name in names if is_searched(self.config, name)] + ["all"] * is_scaled(self.config, run)
-        open_names = [name for name in searched if self._search_of(model, name) not in self._winners]
-        return [job for name in open_names for job in search_jobs(self.config, model, name)]
-
-    def _manifest(self) -> Manifest:
-        return Manifest(
-            preset=self.preset,
-            overrides=self.overrides(),
-            settings=self.config.model_dump(mode="json"),
-            identities=dict(sorted(self.keys.identities.items())),
-            records=sorted(self.store.names_read),
-        )
-
     @staticmethod
     def _require_trained(run: Run) -> None:
         if not run.is_trained:
             raise PerturbQAError("The condition 'untrained' has no training and no checkpoint of its own")
-
-
-def _columns(run: Run, test: Test, rows: Rows) -> dict[str, list[Any]]:
-    view, size = test.view, len(rows.id)
-    shared = vars(run) | {"data": test.data, "view": view.name, "keep_answer": view.keep_answer}
-    own = dict(rows) | {name: [value] * size for name, value in shared.items()}
-    own |= {
-        "unit": rows.id,
-        "counted": [True] * size,
-        "part": [test.part] * size,
-        "view_spacing": [view.spacing] * size,
-    }
-    if test.part == "groups":
-        worst = set(worst_variants(rows.id, rows.f1))
-        own |= {"unit": list(map(group_of, rows.id)), "counted": [index in worst for index in range(size)]}
-    return own
 
 
 def _present(record: T | None) -> T:

@@ -4,7 +4,8 @@ import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from pathlib import Path
+from typing import Any, Literal
 
 from perturbqa.config import Config
 from perturbqa.files import filling, remove_matching, remove_partials
@@ -15,24 +16,25 @@ from perturbqa.model.loading import load_tokenizer
 from perturbqa.model.reader import Reader
 from perturbqa.model.training import train
 from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.privacy import public
 from perturbqa.progress import say
 from perturbqa.study import evaluation
 from perturbqa.study.datasets import Datasets
-from perturbqa.study.jobs import Job, Run, Test
+from perturbqa.study.job import Job, Measurement, Questions, Run
 from perturbqa.study.keys import DISTRIBUTIONS_TEST, Key, Keys
-from perturbqa.study.ledger import Ledger, weights_digest
+from perturbqa.study.ledger import WEIGHT_FILES, Ledger, weights_digest
 from perturbqa.study.locks import claim
 from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
 from perturbqa.study.records import (
-    CueRecord,
-    DataUsed,
-    DistractorRecord,
     DistributionsRecord,
     EvaluationRecord,
+    MeasurementRecord,
     Provenance,
     TrainingRecord,
 )
+
+Weights = Literal["wanted", "kept", "dropped"]  # "wanted" trains again if they are gone
 
 
 class Worker:
@@ -44,67 +46,68 @@ class Worker:
 
     def check(self, jobs: Iterable[Job]) -> None:
         """Open every file and model that the jobs need, so that a bad one stops the study before it trains."""
-        require_trackers(self.config.report_to)
         for job in jobs:
-            is_trained = job.run.is_trained
-            if is_trained and self._first_time("training data"):
-                self.datasets.for_training(self.config)
+            config, is_trained = job.run.settings(self.config), job.run.is_trained
+            require_trackers(config.report_to)
+            if is_trained and self._first_time(config.train_data):
+                self.datasets.for_training(config)
             for test in filter(self._first_time, job.tests):
                 self.datasets.for_test(test)
                 self.keys.evaluation(Key("", {}), test)  # which tries a user's function on these questions
-            if self._first_time((job.run.model, is_trained)):
+            if self._first_time((job.run.model, is_trained, config.max_length, config.trainable_layers)):
                 reader = self.load_initial(job.run)
                 if is_trained:
                     reader.freeze_lower_layers()
 
     def load_initial(self, run: Run) -> Reader:
-        seed = run.seed if run.is_trained else None
         source, revision = self.keys.source(run.model)
-        config = run.settings(self.config)
-        return Reader.load(source, config, revision=revision, new_head_seed=seed, hardware=self.hardware)
+        reader = self._load(run, source, revision=revision, new_head_seed=run.seed if run.is_trained else None)
+        self.keys.require_unchanged()
+        return reader
 
-    def complete(self, job: Job, lambdas: Mapping[str, float], keep_weights: bool = False) -> None:
+    def complete(self, job: Job, lambdas: Mapping[str, float], weights: Weights = "kept") -> None:
         """Train and evaluate what the job still lacks. Each record is stored as soon as it is made."""
-        ledger, key = self.ledger, self.keys.training(job.run, lambdas)
-        with claim(ledger.out, key.folder, str(job.run)):
-            if ledger.is_done(job, key) and not keep_weights:  # another command did it while we waited
+        ledger, key, run = self.ledger, self.keys.training(job.run, lambdas), job.run
+        with claim(ledger.out, key.folder, str(run)):
+            if ledger.is_done(job, key) and weights != "wanted":  # another command did it while we waited
                 return
-            is_trained, reader = job.run.is_trained, None
-            if is_trained and not ledger.has_weights(key):
-                reader = self._train(job.run, lambdas, key)
+            is_new = run.is_trained and not ledger.has_weights(key)
+            reader = self._train(run, lambdas, key) if is_new else None
             if not ledger.is_done(job, key):
-                if not is_trained:
-                    reader = self.load_initial(job.run)
-                reader = reader or Reader.load(ledger.weights_folder(key), self.config, hardware=self.hardware)
-                say(f"Evaluating {job.run if is_trained else job.run.model}")
+                if not is_new:
+                    self.keys.require_unchanged()
+                reader = reader or (
+                    self._load(run, ledger.weights_folder(key)) if run.is_trained else self.load_initial(run)
+                )
+                say(f"Evaluating {run if run.is_trained else run.model}")
                 for test in job.tests:
                     self._evaluate(reader, key, test)
                 if job.distributions and not ledger.distributions(key):
                     self._record_distributions(reader, key)
-            if is_trained:  # last, which gives Drive time to upload the weights
+            if run.is_trained:  # last, which gives Drive time to upload the weights
                 from_main(lambda: remove_matching(ledger.resume_folder(key), STEP_FILES))
+            if is_new and weights == "dropped":
+                from_main(lambda: remove_matching(ledger.weights_folder(key), WEIGHT_FILES))
 
-    def record_cue(self, tokenizer: str, test: Test) -> None:
-        key, examples, started = self.keys.cue(tokenizer, test), self.datasets.for_test(test), time.perf_counter()
-        columns = evaluation.token_cue(load_tokenizer(*self.keys.source(tokenizer)), examples, test.view)
-        self._record_of_data(CueRecord, key, self.datasets.describe(test.data, len(examples)), started, **columns)
-
-    def record_distractors(self, test: Test) -> None:
-        key, examples, started = self.keys.distractors(test), self.datasets.for_test(test), time.perf_counter()
-        data, starts = self.datasets.describe(test.data, len(examples)), evaluation.distractor_starts(examples)
-        self._record_of_data(DistractorRecord, key, data, started, starts=starts)
-
-    def _record_of_data(
-        self, kind: type[CueRecord | DistractorRecord], key: Key, data: DataUsed, started: float, **fields: Any
-    ) -> None:
+    def measure(self, measurement: Measurement) -> None:
+        key, test, started = self.keys.measurement(measurement), measurement.test, time.perf_counter()
+        tokenizer = load_tokenizer(*self.keys.source(measurement.tokenizer)) if measurement.tokenizer else None
+        self.keys.require_unchanged()
+        examples = self.datasets.for_test(test)
+        found = measurement.function(examples, self.datasets.view_of(test), tokenizer)
+        data, made = self.datasets.describe(test.data, len(examples)), _since(self.hardware, started)
         with claim(self.ledger.out, key.name, key.name):
-            record = kind(inputs=key.inputs, provenance=self._since(started), data=data, **fields)
-            self.ledger.store.write(key.name, record)
+            self.ledger.store.write(key.name, MeasurementRecord(inputs=key.inputs, provenance=made, data=data, **found))
+
+    def _load(self, run: Run, source: str | Path, **options: Any) -> Reader:
+        config = run.settings(self.config)
+        is_alike = config.select("precision", "token_budget") == self.config.select("precision", "token_budget")
+        return Reader.load(source, config, hardware=self.hardware if is_alike else None, **options)
 
     def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> Reader:
         say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
         reader, examples = self.load_initial(run), self.datasets.for_training(run.settings(self.config))
-        logged = partial(train, log_folder=self.ledger.log_folder(key)) if self.config.report_to else train
+        logged = partial(train, log_folder=self.ledger.log_folder(key)) if reader.config.report_to else train
         history = logged(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
         if lost := history.counts["answers_in_no_window"]:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
@@ -116,12 +119,13 @@ class Worker:
                 reader.save(temporary)
             return weights_digest(folder)
 
+        settings = reader.config.model_dump(mode="json", exclude={"parameters"})
         record = TrainingRecord(
             inputs=key.inputs,
-            provenance=provenance(self.hardware.describe(), self.hardware.precision, history.seconds),
+            provenance=provenance(reader.hardware.describe(), reader.hardware.precision, history.seconds),
             weights=from_main(save),
-            settings=reader.config.model_dump(mode="json") | {"models": [run.model], "lambdas": dict(lambdas)},
-            data=self.datasets.describe(self.config.train_data, len(examples)),
+            settings=public(settings | {"models": [run.model], "lambdas": dict(lambdas)}),
+            data=self.datasets.describe(reader.config.train_data, len(examples)),
             curves=history.curves,
             counts=history.counts,
         )
@@ -129,7 +133,7 @@ class Worker:
         reader.model.zero_grad()  # frees their memory for evaluation
         return reader
 
-    def _evaluate(self, reader: Reader, training: Key, test: Test) -> EvaluationRecord:
+    def _evaluate(self, reader: Reader, training: Key, test: Questions) -> EvaluationRecord:
         if stored := self.ledger.evaluation(training, test):
             return stored
         is_clean = test.view.name == CLEAN
@@ -138,7 +142,7 @@ class Worker:
         record = EvaluationRecord(
             rows=evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean),
             inputs=key.inputs,
-            provenance=self._since(started),
+            provenance=_since(reader.hardware, started),
             weights=self.ledger.weights_of(training),
             data=self.datasets.describe(test.data, len(examples)),
         )
@@ -151,15 +155,16 @@ class Worker:
         record = DistributionsRecord(
             distributions=evaluation.distributions(reader, self.datasets.for_test(DISTRIBUTIONS_TEST), views),
             inputs=key.inputs,
-            provenance=self._since(started),
+            provenance=_since(reader.hardware, started),
             weights=self.ledger.weights_of(training),
         )
         self.ledger.store.write(key.name, record)
-
-    def _since(self, started: float) -> Provenance:
-        return provenance(self.hardware.describe(), self.hardware.precision, time.perf_counter() - started)
 
     def _first_time(self, what: object) -> bool:
         is_new = what not in self._checked
         self._checked.add(what)
         return is_new
+
+
+def _since(hardware: Hardware, started: float) -> Provenance:
+    return provenance(hardware.describe(), hardware.precision, time.perf_counter() - started)

@@ -1,27 +1,47 @@
-"""What the release a54b8a0 wrote still opens, whole."""
+"""What the releases a54b8a0 and 698afae wrote still opens, whole."""
 
 import json
 from pathlib import Path
 
 import pytest
 from support import cli
-from write_stored import SETTINGS, row_digests, train_directly
+from write_stored import SETTINGS, frame_digests, train_directly
 
 from perturbqa import Study
-from perturbqa.study.jobs import Job
+
+# The steps of the changelog, for a study that counted on the defaults of its time.
+AS_IT_WAS = {
+    "plugins": "mine.py",
+    "lambdas.backwards": 1,
+    "perturbations": "del_func,del_que,shuf_word,shuf_sent,backwards",
+}
+PARAMETERS = {"parameters": {"reference_models": "model", "tokenizers": "model"}}
+only_the_first = pytest.mark.parametrize("release", ["a54b8a0"], indirect=True)
 
 
-def test_the_published_study_gives_the_same_rows(expected):
-    assert row_digests(Study("published")) == expected["published"]
+@pytest.mark.slow
+@pytest.mark.parametrize("preset", ["published", "published/minilm", "published/natural"])
+def test_a_published_study_gives_the_same_rows(frames, preset):
+    assert frame_digests(preset) == frames[preset]
 
 
-def test_a_study_folder_gives_the_same_rows_and_is_left_as_it_was(expected):
-    before = {path: path.read_bytes() for path in Path("study").rglob("*.gz")}
-    study = Study(out="study", plugins="mine.py", **SETTINGS)
+def test_a_stored_study_gives_the_same_rows_from_every_record_without_its_plugin_or_model(release, frames):
+    Path("mine.py").unlink()
+    Path("model").rename("moved")
+    assert frame_digests("study/records") == frames[release]
+    study = Study("study/records")
     study.complete_all()
-    assert row_digests(study) == expected["study"]
+    assert study.store.names_read == set(study.manifest.records)
+
+
+@only_the_first
+def test_an_output_folder_goes_on_with_no_new_work_and_its_records_are_left_as_they_were(frames, release):
+    before = {path: path.read_bytes() for path in Path("study").rglob("*.gz")}
+    study = Study(out="study", **SETTINGS | AS_IT_WAS | PARAMETERS)
+    study.complete_all()
     assert "worker" not in vars(study) and len(study.store.names_read) == len(before)
     assert {path: path.read_bytes() for path in Path("study").rglob("*.gz")} == before
+    assert frame_digests("study/records") == frames[release]  # now through a new manifest
 
 
 def test_a_half_done_checkpoint_goes_on_to_the_same_end(expected, capsys):
@@ -53,10 +73,11 @@ def test_a_human_evaluation_folder_gives_the_same_scores_and_is_the_same_study(e
     assert cli("human", "export", "sample_dev", "--out", "human", "--per-perturbation", "2").exit_code == 0
 
 
-def test_a_stored_run_is_bound_to_what_its_plugin_did_when_first_met(expected, capsys):
+@only_the_first
+def test_a_stored_run_is_bound_to_what_its_plugin_did_when_first_met(release, capsys):
     def is_done():
-        study = Study(out="study", plugins="mine.py", **SETTINGS)
-        return study.is_done(Job(study.run("backwards")))
+        study = Study(out="study", **SETTINGS | AS_IT_WAS)
+        return study.is_done(study.job("backwards"))
 
     plugin = Path("mine.py")
     original = plugin.read_text()

@@ -1,7 +1,8 @@
-"""Write `stored.zip` with the release a54b8a0: PYTHONPATH=ITS_CHECKOUT python tests/released/write_stored.py
+"""Write `698afae.zip` with that release: PYTHONPATH=ITS_CHECKOUT python tests/released/write_stored.py
 
-The archive holds what a user of that release would have on disk, and `expected.json`, what the release read from it.
-Its model is a random one of a few kB, and its human answers are scripted.
+The archive holds what a user of the release would have on disk, and `expected.json`, what the release read from it.
+Its model is a random one of a few kB, and its human answers are scripted. `a54b8a0.zip` was written likewise by that
+release. It had no frames, so those of its study are noted here too, as 698afae read them.
 """
 
 import contextlib
@@ -14,10 +15,9 @@ import tempfile
 from pathlib import Path
 
 import perturbqa
-from perturbqa.config import sources_folder
-from perturbqa.study import jobs
 from perturbqa.study.provenance import current_commit
 
+HERE = Path(__file__).resolve().parent
 PLUGIN = """import perturbqa
 
 
@@ -27,8 +27,6 @@ def backwards(example, rng):
 """
 SETTINGS = {
     "models": "model",
-    "reference_models": "model",
-    "tokenizers": "model",
     "trainable_layers": "null",
     "train_size": 12,
     "eval_size": 4,
@@ -41,25 +39,35 @@ SETTINGS = {
     "overlap": 16,
     "checkpoint_steps": 4,
 }
+EVERY_EXPERIMENT = {
+    "models": "model,second",
+    "conditions": "none,del_func,shuf_sent,backwards,all",
+    "seeds": "0,1",
+    "follow_up": "none,shuf_sent",
+    "headline": "none,all",
+    "ood_size": 2,
+    "adversarial_size": 9,
+    "reference_models": "model",
+    "tokenizers": "model",
+    "curve_sizes": "4,20",
+    "pilot": "near_miss",
+    "check_share": True,
+    "entropy_share": 0.5,
+    "search_train_size": 6,
+}
 LAMBDAS = {"del_func": 1.0, "shuf_word": 0.5}
-COLUMNS = ["model", "condition", "seed", "weight", "spacing", "data", "view", "keep_answer", "id", "unit", "counted"]
-COLUMNS += ["start", "end", "em", "f1", "entropy", "ceiling", "confidence", "first_position", "effect", "changed"]
+EXPERIMENTS = ["cross_perturbation", "other_domains", "adversarial", "adversarial_variants", "headline"]
+EXPERIMENTS += ["lambda_search", "entropy_share", "pilot", "learning_curve", "kept_answer", "spacing"]
+LABELS = ["model", "condition", "seed", "train_size", "lambda", "test", "data", "view", "reading", "part", "id", "unit"]
+MEASURES = ["f1", "em", "entropy", "ceiling", "confidence", "first_position", "effect", "changed", "start", "end"]
 
 
-def row_digests(study):
+def frame_digests(preset):
     """For each experiment, the number of its rows and a checksum of them."""
-    config = study.config
-    experiments = {
-        tests.__name__: jobs.grid_jobs(config, tests(config))
-        for tests in (jobs.dev_tests, jobs.ood_tests, jobs.adversarial_tests)
-    }
-    experiments |= {own.__name__: own(config) for own in (jobs.reference_jobs, jobs.spacing_jobs)}
-    experiments |= {name: jobs.search_jobs(config, config.models[0], name) for name in config.search}
-    frames = {name: study.results(own)[COLUMNS] for name, own in experiments.items()}
-    return {
-        name: [len(frame), hashlib.sha256(frame.to_csv(lineterminator="\n").encode()).hexdigest()]
-        for name, frame in frames.items()
-    }
+    study = perturbqa.Study(preset)
+    frames = {name: study.frame(name, extra=True)[LABELS + MEASURES] for name in EXPERIMENTS}
+    lines = {name: sorted(frame.to_csv(index=False).splitlines()) for name, frame in frames.items()}
+    return {name: [len(own) - 1, hashlib.sha256("".join(own).encode()).hexdigest()] for name, own in lines.items()}
 
 
 def train_directly(folder):
@@ -108,23 +116,25 @@ def _score_scripted_answers():
 
 def _write():
     _save_model()
+    shutil.copytree("model", "second")
+    Path("second/notes.txt").write_text("so that it is another model")
     _interrupt_a_run()
-    expected = {"published": row_digests(perturbqa.Study("published")), "human": _score_scripted_answers()}
-    expected["curves"] = train_directly(Path("half_done")).curves
+    expected = {"human": _score_scripted_answers(), "curves": train_directly(Path("half_done")).curves}
     Path("mine.py").write_text(PLUGIN, encoding="utf-8")
-    study = perturbqa.Study(out="study", plugins="mine.py", **SETTINGS)
-    study.complete_all()
-    expected["study"] = row_digests(study)
+    perturbqa.Study(out="study", plugins="mine.py", **SETTINGS | EVERY_EXPERIMENT).complete_all()
     for folder in ("study/checkpoints", "study/resume", "study/.locks", "interrupted/.locks"):
         shutil.rmtree(folder)
-    shutil.copytree(sources_folder() / "notebooks", "notebooks")
+    expected["frames"] = {name: frame_digests(name) for name in ("published", "published/minilm", "published/natural")}
+    expected["frames"]["698afae"] = frame_digests("study/records")
+    with tempfile.TemporaryDirectory() as earlier, contextlib.chdir(earlier):
+        shutil.unpack_archive(HERE / "a54b8a0.zip")
+        expected["frames"]["a54b8a0"] = frame_digests("study/records")
     Path("expected.json").write_text(json.dumps(expected), encoding="utf-8")
 
 
 if __name__ == "__main__":
-    if not current_commit().startswith("a54b8a0"):
-        sys.exit("Put a checkout of a54b8a0 on PYTHONPATH")
-    archive = Path(__file__).resolve().with_name("stored")
+    if not current_commit().startswith("698afae"):
+        sys.exit("Put a checkout of 698afae on PYTHONPATH")
     with tempfile.TemporaryDirectory() as scratch, contextlib.chdir(scratch):
         _write()
-        shutil.make_archive(str(archive), "zip")
+        shutil.make_archive(str(HERE / "698afae"), "zip")

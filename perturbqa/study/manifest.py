@@ -1,0 +1,65 @@
+"""A finished study's manifest, which lets its records be found with no data, model or folder of the user's."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import regex
+
+from perturbqa.config import DEFAULT_LAMBDA, Config
+from perturbqa.privacy import public, public_names, texts_in
+from perturbqa.study.job import Job, Questions, Test
+from perturbqa.study.records import Manifest
+
+
+def make_manifest(
+    preset: str,
+    overrides: Mapping[str, Any],
+    config: Config,
+    lambdas: dict[str, dict[str, float]],
+    identities: Mapping[str, Any],
+    records: Iterable[str],
+) -> Manifest:
+    unsearched = {*config.perturbations, *(name for own in lambdas.values() for name in own)} - set(config.search)
+    stated = dict.fromkeys(sorted(unsearched), DEFAULT_LAMBDA) | config.lambdas  # so that the default can change
+    settings = config.model_dump(mode="json") | {"lambdas": stated}
+    of_jobs = [match[1] for what in identities if (match := regex.fullmatch("the (?:data|model) (.*)", what))]
+    names = public_names([*texts_in(settings), *of_jobs])
+    inside = regex.compile(r"(?<= )\L<names>(?=$|,| and )", names=list(names))
+    found = {inside.sub(lambda name: names.get(name[0], ""), what): value for what, value in identities.items()}
+    return Manifest(
+        preset=preset,
+        overrides=public(overrides, names),
+        settings=public(settings, names),
+        lambdas=lambdas,
+        identities=dict(sorted(found.items())),
+        records=sorted(records),
+    )
+
+
+class FollowUp:
+    """Earlier releases could make the models after the first a smaller check. This opens such a study."""
+
+    def __init__(self, manifest: Manifest | None) -> None:
+        settings = manifest.settings if manifest else {}
+        self._conditions = settings.get("follow_up", [])
+        self._models = settings["models"] if self._conditions else []
+
+    def searches(self, model: str, names: Sequence[str]) -> list[tuple[str, str]]:
+        """Those models tried a few lambdas too, but took the first's, which therefore come last."""
+        if model not in self._models[1:]:
+            return [(model, name) for name in names]
+        tried = [(model, name) for name in names if name in self._conditions and name != "all"]
+        return [*tried, *((self._models[0], name) for name in names)]
+
+    def as_run(self, jobs: Sequence[Job], config: Config, is_done: Callable[[Job], bool]) -> list[Job]:
+        """Those models had fewer of the jobs, and no test of a larger size."""
+
+        def smaller(job: Job) -> Job:
+            sizes = (Questions.of(Test(test.data, kind=test.kind), config).size for test in job.tests)
+            return replace(job, tests=tuple(replace(t, size=size) for t, size in zip(job.tests, sizes, strict=True)))
+
+        def found(job: Job) -> Job | None:
+            return next(filter(is_done, (job, smaller(job))), None) if job.run.model in self._models[1:] else job
+
+        return list(filter(None, map(found, jobs)))
