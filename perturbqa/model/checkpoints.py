@@ -4,25 +4,19 @@ import json
 import re
 import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from safetensors import safe_open
 from safetensors.torch import load_file, save_file
 
-from perturbqa.config import RECIPE
-from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
-from perturbqa.files import by_its_name, digest, file_sha256, remove, replacing, write_bytes
-from perturbqa.model.reader import Reader
+from perturbqa.files import by_its_name, file_sha256, remove, replacing, write_bytes
+from perturbqa.model.engine import Engine
 from perturbqa.model.run_identity import RunIdentity
 from perturbqa.progress import is_main_process, say
-
-if TYPE_CHECKING:
-    from perturbqa.model.training import Trainer
 
 FORMAT = "1"
 KEPT = 2  # the previous one too, in case the newest never reached the disk, or Drive
@@ -50,30 +44,14 @@ class History:
 
 
 class Checkpoints:
-    """Saves by time or steps into `folder`, or never if that is None. `run` and `identity` say what is trained."""
+    """Saves by time or steps into `folder`, or never if that is None."""
 
-    def __init__(
-        self,
-        folder: Path | None,
-        run: str,
-        reader: Reader,
-        optimizer: torch.optim.Optimizer,
-        scaler: torch.amp.GradScaler | None,
-        identity: RunIdentity | None = None,
-    ) -> None:
-        self._folder, self._run, self._identity, self._config = folder, run, identity, reader.config
-        self._optimizer, self._scaler = optimizer, scaler
-        self._accelerator = reader.hardware.accelerator
-        self._parameters = {name: p for name, p in reader.model.named_parameters() if p.requires_grad}
+    def __init__(self, folder: Path | None, engine: Engine, run: RunIdentity) -> None:
+        self._folder, self._run, self._config = Path(folder) if folder else None, run, run.reader.config
+        self._optimizer, self._scaler, self._accelerator = engine.optimizer, engine.scaler, engine.accelerator
+        self._parameters = {name: p for name, p in run.reader.model.named_parameters() if p.requires_grad}
         self._last_save = time.monotonic()
         self._whole: list[Path] = []
-
-    @classmethod
-    def of_run(cls, folder: Path | None, trainer: "Trainer", examples: Sequence[Example]) -> "Checkpoints":
-        reader, ids = trainer.reader, [example.id for example in examples]
-        run = digest([trainer.seed, dict(trainer.lambdas), ids, reader.config.select(*RECIPE)])
-        identity = RunIdentity(reader, examples, trainer.views) if folder else None
-        return cls(Path(folder) if folder else None, run, reader, trainer.optimizer, trainer.scaler, identity)
 
     def resume(self) -> History:
         """Restore the newest whole checkpoint, if there is one."""
@@ -88,8 +66,7 @@ class Checkpoints:
                 self._accelerator.wait_for_everyone()  # before the main process prunes what others are reading
                 return history
             say(f"{path} is damaged or incomplete; going back to the checkpoint before it")
-        if self._identity:
-            self._identity.begin()
+        self._run.begin()
         return History()
 
     def save_if_due(self, history: History) -> None:
@@ -105,10 +82,9 @@ class Checkpoints:
             tensors |= {f"optimizer/{index}/{key}": value for key, value in state.items()}
         notes = {
             "format": FORMAT,
-            "run": self._run,
             "history": json.dumps(asdict(history)),
             "scaler": json.dumps(self._scaler.state_dict() if self._scaler else {}),
-            **(self._identity.notes() if self._identity else {}),
+            **self._run.notes,
         }
         path = folder / f"step-{history.steps:08d}.safetensors"
         with replacing(path, by_its_name) as temporary:
@@ -129,10 +105,7 @@ class Checkpoints:
             notes = file.metadata()
         if notes["format"] != FORMAT:
             raise PerturbQAError(f"{path} has format {notes['format']}, from a newer perturbqa; upgrade to resume it")
-        if notes["run"] != self._run:
-            raise PerturbQAError(f"{path} belongs to a run with other data or settings; give each run its own folder")
-        if self._identity:
-            self._identity.resume(notes, path)
+        self._run.resume(notes, path)
         states: dict[int, dict[str, torch.Tensor]] = {}
         for key, tensor in load_file(path).items():
             kind, _, name = key.partition("/")

@@ -11,16 +11,9 @@ import torch
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.model.batching import OWN_PAD_POSITIONS, SHARED_PAD_POSITION, Batch, Padding, Row, collate, micro_batches
+from perturbqa.model.checks import qa_head, require_embeddings, require_positions, unsupported
 from perturbqa.model.hardware import Hardware
-from perturbqa.model.loading import (
-    load_model,
-    load_tokenizer,
-    qa_head,
-    quietly,
-    require_embeddings,
-    require_positions,
-    unsupported,
-)
+from perturbqa.model.loading import load_model, load_tokenizer, quietly
 from perturbqa.model.windows import Windower
 
 

@@ -1,13 +1,15 @@
-"""What a checkpoint must share with a run to belong to it: the text, the perturbations and the first weights."""
+"""What a checkpoint must share with a run to belong to it: the settings, the text and the first weights."""
 
 import hashlib
 import json
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from perturbqa.config import RECIPE
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
@@ -16,43 +18,60 @@ from perturbqa.perturbations.view import View
 from perturbqa.progress import say
 
 
+@dataclass
 class RunIdentity:
-    def __init__(self, reader: Reader, examples: Sequence[Example], views: Sequence[View]) -> None:
-        text = hashlib.sha256()
-        for example in examples:
-            text.update(json.dumps([example.question, example.context, list(map(int, example.spans[0]))]).encode())
-        self._digests = {
-            "other examples": text.hexdigest(),
-            "another tokenizer": digest(reader.tokenizer.get_vocab()),
-            "other perturbations": digest(
-                [view.behaviour(examples) if view.users_functions else view.fingerprint() for view in views]
-            ),
-            "another penalty or entropy_share": digest(reader.config.departures() if views else {}),
-        }
-        self._reader = reader
-        # Sums and not a checksum, since a new head's random weights differ in their last bits between machines.
-        self._start = [p.detach().cpu().sum(dtype=torch.float64).item() for p in reader.model.parameters()]
+    """`begin` or `resume` fills the `notes` that each checkpoint of the run holds."""
 
-    def notes(self) -> dict[str, str]:
-        return {"inputs": json.dumps(self._digests), "start": json.dumps(self._start)}
+    reader: Reader
+    examples: Sequence[Example]
+    views: Sequence[View]
+    lambdas: Mapping[str, float]
+    seed: int
+    notes: dict[str, str] = field(default_factory=dict)
 
     def begin(self) -> None:
-        self._reader.last_start = self._start
+        self._note(self._digests(), self._weight_sums())
 
-    def resume(self, notes: Mapping[str, str], path: Path) -> None:
-        """Refuse the checkpoint at `path` if its `notes` are another run's."""
-        if "inputs" not in notes:
+    def resume(self, stored: Mapping[str, str], path: Path) -> None:
+        """Refuse the checkpoint at `path` if its notes are another run's."""
+        if stored["run"] != self._settings():
+            raise PerturbQAError(f"{path} belongs to a run with other data or settings; give each run its own folder")
+        if "inputs" not in stored:
             say(f"{path} does not record its text or its model, so it is trusted to be this run's")
             return self.begin()
-        start, digests = json.loads(notes["start"]), json.loads(notes["inputs"])
-        differences = [what for what, own in self._digests.items() if digests.get(what) != own]
+        start, theirs, ours = json.loads(stored["start"]), json.loads(stored["inputs"]), self._digests()
+        differences = [what for what, own in ours.items() if theirs.get(what) != own]
         # After Ctrl-C in a notebook, the same reader comes back with its weights half trained.
-        if not any(_are_close(start, own) for own in (self._start, self._reader.last_start)):
+        if not any(_are_close(start, own) for own in (self._weight_sums(), self.reader.last_start)):
             differences.append("another model")
         if differences:
             raise PerturbQAError(f"{path} belongs to a run with {differences[0]}; give each run its own folder")
-        self._start = start
-        return self.begin()
+        return self._note(ours, start)
+
+    def _note(self, digests: dict[str, str], start: list[float]) -> None:
+        self.notes = {"run": self._settings(), "inputs": json.dumps(digests), "start": json.dumps(start)}
+        self.reader.last_start = start
+
+    def _settings(self) -> str:
+        ids = [example.id for example in self.examples]
+        return digest([self.seed, dict(self.lambdas), ids, self.reader.config.select(*RECIPE)])
+
+    def _digests(self) -> dict[str, str]:
+        text = hashlib.sha256()
+        for example in self.examples:
+            text.update(json.dumps([example.question, example.context, list(map(int, example.spans[0]))]).encode())
+        return {
+            "other examples": text.hexdigest(),
+            "another tokenizer": digest(self.reader.tokenizer.get_vocab()),
+            "other perturbations": digest(
+                [view.behaviour(self.examples) if view.users_functions else view.fingerprint() for view in self.views]
+            ),
+            "another penalty or entropy_share": digest(self.reader.config.departures() if self.views else {}),
+        }
+
+    def _weight_sums(self) -> list[float]:
+        """Not a checksum, since a new head's random weights differ in their last bits between machines."""
+        return [p.detach().cpu().sum(dtype=torch.float64).item() for p in self.reader.model.parameters()]
 
 
 def _are_close(one: Sequence[float], other: Sequence[float]) -> bool:

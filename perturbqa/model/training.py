@@ -18,6 +18,7 @@ from perturbqa.model.curves import Values, diverged, step_values
 from perturbqa.model.engine import Engine
 from perturbqa.model.losses import cross_entropy, entropy, objective
 from perturbqa.model.reader import Reader
+from perturbqa.model.run_identity import RunIdentity
 from perturbqa.model.steps import Steps, schedule
 from perturbqa.penalties import apply_penalty
 from perturbqa.perturbations.view import View
@@ -40,7 +41,7 @@ class Trainer:
         self.reader, self.lambdas, self.seed = reader, lambdas, seed
         self.views = [reader.config.view(name).drawing_on(others) for name in lambdas]
         self.steps, self.engine = Steps(reader, self.views, seed, perturb), Engine(reader)
-        self.parameters, self.optimizer, self.scaler = self.engine.parameters, self.engine.optimizer, self.engine.scaler
+        self.parameters, self.optimizer = self.engine.parameters, self.engine.optimizer
 
     def loss(self, logits: Tensor, batch: Batch, windows: Tensor) -> tuple[Tensor, Tensor]:
         """A micro-batch's share of Eq. 5. Term 0 is the clean one, and `windows` counts each term over the step."""
@@ -83,7 +84,8 @@ def train(
     """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""
     steps = schedule(examples, reader.config, seed)
     trainer = Trainer(reader, lambdas, seed, others=examples)
-    checkpoints = Checkpoints.of_run(checkpoint_folder, trainer, examples)
+    run = RunIdentity(reader, examples, trainer.views, lambdas, seed)
+    checkpoints = Checkpoints(checkpoint_folder, trainer.engine, run)
     history = checkpoints.resume()
     with (
         progress_bar("Training", len(steps), "step", done=history.steps) as bar,
