@@ -1,7 +1,10 @@
 """Models and tokenizers from the hub or a folder. What we cannot run is refused in one line."""
 
+import gc
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +14,11 @@ import transformers
 from transformers import AutoModelForMaskedLM, AutoModelForQuestionAnswering, AutoTokenizer
 
 from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.model.revisions import refuse_adapter, unmerged
 
 
 def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
+    refuse_adapter(name, revision)  # here, since a model's tokenizer is loaded first
     with _loading(name):
         tokenizer = AutoTokenizer.from_pretrained(name, revision=revision, trust_remote_code=False)
     if not hasattr(tokenizer, "backend_tokenizer"):
@@ -27,37 +32,53 @@ def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
 
 def load_model(name: str | Path, revision: str | None, new_head_seed: int | None) -> Any:
     torch.manual_seed(new_head_seed or 0)
-    with _loading(name):
-        model, report = AutoModelForQuestionAnswering.from_pretrained(
-            name,
-            revision=revision,
-            num_labels=2,  # start and end, whatever a classifier or a ranker had
-            return_dict=True,
-            dtype=torch.float32,
-            trust_remote_code=False,
-            output_loading_info=True,
-        )
-    missing = sorted(report["missing_keys"])
-    if any(key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key for key in missing):
-        raise PerturbQAError(f"{name}: the checkpoint lacks weights of its encoder, such as {missing[0]}")
+    # Two labels, start and end, whatever a classifier or a ranker had.
+    model, missing = _load(AutoModelForQuestionAnswering, name, revision, num_labels=2)
+    if lost := [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]:
+        raise PerturbQAError(f"{name}: the checkpoint lacks weights of its encoder, such as {lost[0]}")
+    saved_as = ", ".join(model.config.architectures or [])
+    # ModernBERT calls every task's head `classifier`, so that of any task with two labels fills the QA head.
+    if hasattr(model, "classifier") and "classifier.weight" not in missing and "QuestionAnswering" not in saved_as:
+        model.classifier.reset_parameters()
+        missing.append("classifier.weight")
     if missing and new_head_seed is None:
-        raise PerturbQAError(f"{name} has no trained QA head, so it cannot be evaluated as it is; train it first")
+        which = f"{name}, a {saved_as}," if saved_as else name
+        raise PerturbQAError(f"{which} has no trained QA head, so it cannot be evaluated as it is; train it first")
     return model
 
 
 def load_masked_model(name: str | Path, revision: str | None) -> Any:
+    model, missing = _load(AutoModelForMaskedLM, name, revision)
+    if missing:
+        raise PerturbQAError(f"{name} cannot be the mlm_model: it lacks weights that guess words, such as {missing[0]}")
+    return model
+
+
+def _load(task: Any, name: str | Path, revision: str | None, **options: Any) -> tuple[Any, list[str]]:
+    """The model, and the names of the weights that its checkpoint lacks, or holds in another shape."""
+    # For a hub model with only .bin weights, transformers would have a bot open a pull request on its repository.
+    os.environ.setdefault("DISABLE_SAFETENSORS_CONVERSION", "true")
     with _loading(name):
-        model, report = AutoModelForMaskedLM.from_pretrained(
+        model, report = task.from_pretrained(
             name,
             revision=revision,
             return_dict=True,
             dtype=torch.float32,
             trust_remote_code=False,
             output_loading_info=True,
+            ignore_mismatched_sizes=True,
+            **options,
         )
-    if missing := sorted(report["missing_keys"]):
-        raise PerturbQAError(f"{name} cannot be the mlm_model: it lacks weights that guess words, such as {missing[0]}")
-    return model
+    _collect_once()
+    if adapted := [key for key in report["unexpected_keys"] if "lora_" in key]:
+        raise unmerged(name, min(adapted))
+    return model, sorted([*report["missing_keys"], *(key for key, _, _ in report["mismatched_keys"])])
+
+
+@cache
+def _collect_once() -> None:
+    """The first load imports a part of torch that leaves our frames in a cycle, where they would keep the model."""
+    gc.collect()
 
 
 @contextmanager

@@ -6,10 +6,12 @@ from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import digest, file_sha256
 
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".txt", ".model")
+_ADAPTER = "adapter_config.json"
 
 
 def revision_of(model: str, asked: str | None = None) -> str:
     """A hub model's commit, or a digest of a folder's files."""
+    refuse_adapter(model, asked)
     folder = Path(model).expanduser()
     if folder.is_dir():
         if not (folder / "config.json").is_file():
@@ -26,3 +28,28 @@ def revision_of(model: str, asked: str | None = None) -> str:
         raise PerturbQAError(
             f"Cannot get the model {which}: it is not a folder, and the hub says: {first_line(error)}{hint}"
         ) from error
+
+
+def refuse_adapter(model: str | Path, revision: str | None) -> None:
+    """transformers would apply it only where peft is installed, and elsewhere run its base model in silence."""
+    folder = Path(model).expanduser()
+    if (folder / _ADAPTER).is_file() if folder.is_dir() else _hub_has_adapter(str(model), revision):
+        raise unmerged(model, _ADAPTER)
+
+
+def unmerged(model: str | Path, sign: str) -> PerturbQAError:
+    return PerturbQAError(
+        f"{model} holds an adapter such as LoRA ({sign}); merge it into its base model, as peft's "
+        "merge_and_unload() does, and save the result with its tokenizer in a new folder"
+    )
+
+
+def _hub_has_adapter(model: str, revision: str | None) -> bool:
+    from huggingface_hub import file_exists, try_to_load_from_cache
+
+    try:
+        return file_exists(model, _ADAPTER, revision=revision)
+    except ValueError:  # no hub name, which loading will say
+        return False
+    except Exception:  # with the hub out of reach, the model comes from the cache too
+        return isinstance(try_to_load_from_cache(model, _ADAPTER, revision=revision), str)

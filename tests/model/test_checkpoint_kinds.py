@@ -8,10 +8,12 @@ import pytest
 import sentencepiece
 import torch
 import transformers
+from safetensors.torch import load_file, save_file
 from support import sample
 from tiny_models import SIZES, tokenizer_for
 
-from perturbqa import PerturbQAError, Reader, load_config, predict, train
+from perturbqa import MaskedModel, PerturbQAError, Reader, load_config, predict, train
+from perturbqa.model.revisions import revision_of
 
 CONFIG = load_config("paper", precision="fp32", epochs=1, batch_size=2, max_length=128, overlap=16)
 
@@ -52,6 +54,69 @@ def test_a_ranker_or_a_classifier_gets_a_new_head(tmp_path, labels):
     assert trains_and_answers(tmp_path)
     with pytest.raises(PerturbQAError, match="no trained QA head"):
         Reader.load(tmp_path, CONFIG)
+
+
+def modernbert(task, labels=2):
+    ids = {"pad_token_id": 0, "bos_token_id": 2, "cls_token_id": 2, "eos_token_id": 3, "sep_token_id": 3}
+    torch.manual_seed(1)
+    model = getattr(transformers, f"ModernBertFor{task}")
+    return model(bert_config(transformers.ModernBertConfig, num_labels=labels, **ids))
+
+
+@pytest.mark.parametrize(
+    ("task", "labels"),
+    [("SequenceClassification", 1), ("SequenceClassification", 2), ("TokenClassification", 2), ("MultipleChoice", 2)],
+)
+def test_a_head_that_has_the_qa_heads_name_is_not_taken_for_it(tmp_path, task, labels):
+    theirs = modernbert(task, labels)
+    save(tmp_path, theirs)
+    with pytest.raises(PerturbQAError, match=f"a ModernBertFor{task}, has no trained QA head"):
+        Reader.load(tmp_path, CONFIG)
+    first, again, other = (Reader.load(tmp_path, CONFIG, new_head_seed=seed).model for seed in (0, 0, 1))
+    assert first.classifier.weight.equal(again.classifier.weight)
+    assert not any(first.classifier.weight.equal(model.classifier.weight) for model in (other, theirs))
+    assert all(map(torch.equal, first.model.parameters(), theirs.model.parameters()))
+    assert trains_and_answers(tmp_path)
+
+
+def test_an_encoder_of_another_shape_than_its_config_gets_no_new_weights(tmp_path, tiny_model):
+    folder = shutil.copytree(tiny_model("bert"), tmp_path / "edited")
+    config = json.loads((folder / "config.json").read_bytes())
+    (folder / "config.json").write_text(json.dumps(config | {"max_position_embeddings": 1024}))
+    with pytest.raises(PerturbQAError, match="lacks weights of its encoder, such as bert.embeddings.position_emb"):
+        Reader.load(folder, CONFIG, new_head_seed=0)
+
+
+def test_a_modernbert_reader_keeps_its_head(tmp_path):
+    theirs = modernbert("QuestionAnswering")
+    assert Reader.load(save(tmp_path, theirs), CONFIG).model.classifier.weight.equal(theirs.classifier.weight)
+
+
+def test_a_qa_head_under_its_own_name_is_one_whatever_the_config_says(tmp_path, tiny_model):
+    folder = shutil.copytree(tiny_model("bert"), tmp_path / "converted")
+    config = json.loads((folder / "config.json").read_bytes())
+    (folder / "config.json").write_text(json.dumps(config | {"architectures": ["BertModel"]}))
+    head = load_file(folder / "model.safetensors")["qa_outputs.weight"]
+    assert Reader.load(folder, CONFIG).model.qa_outputs.weight.equal(head)
+
+
+@pytest.mark.parametrize("with_base", [True, False])
+@pytest.mark.parametrize(
+    "use", [revision_of, lambda name: Reader.load(name, CONFIG, new_head_seed=0), lambda name: MaskedModel(name).load()]
+)
+def test_an_adapter_is_to_be_merged_first(tmp_path, tiny_model, with_base, use):
+    if with_base:
+        shutil.copytree(tiny_model("bert"), tmp_path, dirs_exist_ok=True)
+    (tmp_path / "adapter_config.json").write_text('{"peft_type": "LORA"}')
+    with pytest.raises(PerturbQAError, match=r"holds an adapter such as LoRA \(adapter_config.json\); merge it"):
+        use(str(tmp_path))
+
+
+def test_so_is_one_among_the_models_own_weights(tmp_path, tiny_model):
+    path = shutil.copytree(tiny_model("bert"), tmp_path / "unmerged") / "model.safetensors"
+    save_file(load_file(path) | {"bert.encoder.layer.0.attention.self.query.lora_A": torch.ones(2, 32)}, path)
+    with pytest.raises(PerturbQAError, match=r"query.lora_A\); merge it"):
+        Reader.load(path.parent, CONFIG)
 
 
 def test_a_tokenizer_that_is_only_a_sentencepiece_file(tmp_path):
