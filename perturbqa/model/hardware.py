@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Callable, Iterator
@@ -86,6 +87,8 @@ class Hardware:
         is_cpu = accelerator.device.type == "cpu"
         if is_cpu and (warning := unused_gpu()):
             say(warning)
+        if accelerator.device.type == "cuda" and torch.version.cuda:  # AMD's GPUs go by that name too
+            require_kernels(accelerator.device)
         budget, pass_cost = (2048, 64) if is_cpu else (16384, 1024)
         return cls(accelerator, precision, config.token_budget or budget, pass_cost, is_cpu and is_mkl_slow())
 
@@ -164,6 +167,20 @@ def unused_gpu() -> str:
         f"Warning: computing on the CPU, although there is a GPU ({name}, driver {driver}). This torch {build}; "
         "install a build that suits the driver (with make, set TORCH_INDEX)"
     )
+
+
+def require_kernels(device: torch.device) -> None:
+    """torch calls a GPU available though it has no code for it, and then fails at the first product."""
+    major, minor = torch.cuda.get_device_capability(device)
+    own = 10 * major + minor
+    built = [(kind, int(number)) for kind, number in re.findall(r"(sm|compute)_(\d+)", str(torch.cuda.get_arch_list()))]
+    # Compiled code (sm) runs within its major version. The driver compiles the other kind for any later GPU.
+    if built and not any(number <= own and (kind == "compute" or number // 10 == major) for kind, number in built):
+        suitable = "CUDA 12.6 (cu126)" if own < max(number for _, number in built) else "a later CUDA"
+        raise PerturbQAError(
+            f"This torch, built for CUDA {torch.version.cuda}, cannot run on the {torch.cuda.get_device_name(device)} "
+            f"(compute capability {major}.{minor}); install its build for {suitable} (with make, set TORCH_INDEX)"
+        )
 
 
 def _suit_varying_shapes() -> None:

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from perturbqa import load_config
+from perturbqa import PerturbQAError, load_config
 from perturbqa.model.hardware import Hardware, native_precision, unused_gpu
 
 MPS_IS_FULL = "MPS backend out of memory (MPS allocated: 8.93 GiB, other allocations: 0.1 GiB, max allowed: 9.07 GiB)."
@@ -87,3 +87,38 @@ def test_no_warning_without_a_gpu_or_when_it_is_hidden(nvidia_smi, monkeypatch):
     nvidia_smi("Tesla T4, 550.54.15\\n")
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert unused_gpu() == ""
+
+
+CUDA_13 = ("13.0", "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120 compute_120")
+CUDA_12 = ("12.6", "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90a")
+
+
+@pytest.fixture
+def detect_on(monkeypatch):
+    def detect(capability, cuda, kernels):
+        gpu = SimpleNamespace(device=torch.device("cuda"))
+        monkeypatch.setattr("perturbqa.model.hardware.start_accelerator", lambda: gpu)
+        monkeypatch.setattr(torch.version, "cuda", cuda)
+        monkeypatch.setattr(torch.cuda, "get_arch_list", kernels.split)
+        monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+        monkeypatch.setattr(torch.cuda, "get_device_name", lambda _: "GPU")
+        return Hardware.detect(load_config("paper", precision="fp32"))
+
+    return detect
+
+
+@pytest.mark.parametrize(
+    ("capability", "build", "advice"),
+    [((7, 0), CUDA_13, "CUDA 12.6"), ((6, 0), CUDA_13, "CUDA 12.6"), ((12, 0), CUDA_12, "a later CUDA")],
+)
+def test_a_gpu_that_torch_has_no_kernels_for_is_told_the_build_to_install(detect_on, capability, build, advice):
+    with pytest.raises(PerturbQAError, match=f"built for CUDA {build[0]}, cannot run .* its build for {advice}"):
+        detect_on(capability, *build)
+
+
+@pytest.mark.parametrize(
+    ("capability", "build"),
+    [((7, 5), CUDA_13), ((8, 9), CUDA_13), ((13, 0), CUDA_13), ((7, 0), CUDA_12), ((9, 4), (None, "gfx942"))],
+)
+def test_any_other_gpu_is_used(detect_on, capability, build):
+    assert detect_on(capability, *build).device.type == "cuda"
