@@ -1,5 +1,6 @@
 """Keep commands that share an output folder off each other's work. The system drops a lock when its holder dies."""
 
+import errno
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +14,7 @@ from perturbqa.progress import say
 from perturbqa.study.processes import from_main
 
 _POLL_SECONDS = 1
+_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -41,7 +43,8 @@ def is_claimed(out: Path, name: str) -> bool:
 
 
 def _lock(out: Path, name: str) -> FileLock:
-    return FileLock(out / ".locks" / f"{digest(name)}.lock")
+    # A soft lock is only a file. It would outlive a killed holder, and we would wait for it for ever.
+    return FileLock(out / ".locks" / f"{digest(name)}.lock", fallback_to_soft=False)
 
 
 def _try_to_acquire(lock: FileLock, out: Path) -> bool:
@@ -51,5 +54,10 @@ def _try_to_acquire(lock: FileLock, out: Path) -> bool:
     except Timeout:
         return False
     except OSError as error:
+        if error.errno in _NO_LOCKS:
+            raise PerturbQAError(
+                f"{out} is on a file system without locks (flock), which keep two commands off the same work; "
+                "choose another output folder, or have it mounted with locks"
+            ) from error
         raise PerturbQAError(f"Cannot write to {out}: {error.strerror}") from error
     return True
