@@ -16,6 +16,7 @@ from perturbqa.errors import PerturbQAError
 from perturbqa.files import by_its_name, file_sha256, remove, replacing, write_bytes
 from perturbqa.model.engine import Engine
 from perturbqa.model.run_identity import RunIdentity
+from perturbqa.model.saving import follow_umask
 from perturbqa.progress import is_main_process, say
 
 FORMAT = "1"
@@ -89,6 +90,7 @@ class Checkpoints:
         path = folder / f"step-{history.steps:08d}.safetensors"
         with replacing(path, by_its_name) as temporary:
             save_file(tensors, temporary, notes)
+            follow_umask(temporary)
             write_bytes(_checksum_file(path), file_sha256(temporary).encode(), by_its_name)
         self._whole.append(path)
         self._prune(folder)

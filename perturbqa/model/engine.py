@@ -1,6 +1,7 @@
 """A model and its optimizer under accelerate, and what it takes to fit a step into the machine."""
 
 import math
+import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, nullcontext
@@ -24,6 +25,8 @@ from perturbqa.model.steps import Step
 Loss = Callable[[Tensor, Batch, Tensor], tuple[Tensor, Tensor]]
 """From logits, their batch and each term's number of windows: the loss, and two measures of each window to log."""
 
+Log = Callable[[Mapping[str, float | None], int], None]
+
 
 class Engine:
     def __init__(self, reader: Reader) -> None:
@@ -32,6 +35,7 @@ class Engine:
         reader.freeze_lower_layers()
         self.parameters = [parameter for parameter in reader.model.parameters() if parameter.requires_grad]
         optimizer = torch.optim.Adam(self.parameters, lr=config.learning_rate, eps=1e-8, fused=True)
+        module = _Logits(reader)
         with separate_state():
             try:
                 self.accelerator = new_accelerator(
@@ -43,8 +47,12 @@ class Engine:
                 )
             except ValueError as error:
                 raise PerturbQAError(f"precision={hardware.precision}: {first_line(error)}") from error
-            self._model, self.optimizer = self.accelerator.prepare(_Logits(reader), optimizer)
+            self._model, self.optimizer = self.accelerator.prepare(module, optimizer)
         self.scaler = self.accelerator.scaler
+        if self.accelerator.num_processes > 1:
+            # No buffer changes, and a process that repeated a pass for lack of memory would wait for them alone.
+            self._model.broadcast_buffers = False
+        weakref.finalize(self, _empty, module, optimizer, self.optimizer)
 
     def backward(self, step: Step, loss: Loss) -> tuple[list[list[float] | None], Counter[str]]:
         """Leave the whole step's gradient in the parameters. Returns each term's mean measures, and the counts."""
@@ -63,9 +71,12 @@ class Engine:
         return not math.isfinite(loss) or not (self.scaler or math.isfinite(gradient_norm))
 
     @contextmanager
-    def tracking(self, folder: Path, first_step: int) -> Iterator[Callable[[Mapping[str, float | None], int], None]]:
+    def tracking(self, folder: Path, first_step: int, run_id: str, settings: Mapping[str, Any]) -> Iterator[Log]:
         """Yields a function that sends a step's values to the trackers of `report_to`."""
-        options = {"tensorboard": {"purge_step": first_step}, "wandb": {"name": Path(folder).name}}
+        options = {
+            "tensorboard": {"purge_step": first_step},
+            "wandb": {"name": Path(folder).name, "id": run_id, "resume": "allow", "config": settings},
+        }
         self.accelerator.project_configuration.logging_dir = str(folder)
         self.accelerator.init_trackers("perturbqa", init_kwargs=options)
         try:
@@ -104,6 +115,15 @@ def require_trackers(names: tuple[str, ...]) -> None:
     for name in names:
         if name not in map(str, get_available_trackers()):
             raise PerturbQAError(f"report_to={name} needs the package {name}: pip install {name}")
+
+
+def _empty(*prepared: object) -> None:
+    """Under mixed precision accelerate makes these refer to themselves.
+
+    They would keep the weights and Adam's state until the garbage collector came, which a full GPU does not prompt.
+    """
+    for thing in prepared:
+        vars(thing).clear()
 
 
 class _Logits(torch.nn.Module):

@@ -14,6 +14,7 @@ from perturbqa.model.batching import OWN_PAD_POSITIONS, SHARED_PAD_POSITION, Bat
 from perturbqa.model.checks import qa_head, require_embeddings, require_positions, unsupported
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.loading import load_model, load_tokenizer, quietly
+from perturbqa.model.saving import save_model, write_card
 from perturbqa.model.windows import Windower
 
 
@@ -26,6 +27,7 @@ class Reader:
         self.windows = Windower(tokenizer, config)
         self.padding = _padding(model, tokenizer, config)
         self.last_start: list[float] = []  # see RunIdentity
+        self.trainings: list[dict[str, Any]] = []  # the settings of each that finished, for the model card
         qa_head(model).register_forward_hook(_in_fp32)
 
     @classmethod
@@ -52,11 +54,10 @@ class Reader:
             raise unsupported(model, f"on a question and a passage alone it fails with: {first_line(error)}") from error
         return reader
 
-    def save(self, folder: Path) -> None:
-        """Write a checkpoint that `AutoModelForQuestionAnswering` loads."""
-        with quietly():
-            self.model.save_pretrained(folder)
-            self.tokenizer.save_pretrained(folder)
+    def save(self, folder: str | Path, data: str = "") -> None:
+        """Write a checkpoint that `AutoModelForQuestionAnswering` loads. Its card names `data` as the training data."""
+        save_model(self.model, self.tokenizer, Path(folder))
+        write_card(Path(folder), self.model.name_or_path, data, self.trainings)
 
     def freeze_lower_layers(self) -> None:
         """Apply `trainable_layers`."""

@@ -2,9 +2,11 @@
 
 import hashlib
 import json
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -14,6 +16,7 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.model.reader import Reader
+from perturbqa.model.saving import without_folders
 from perturbqa.perturbations.view import View
 from perturbqa.progress import say
 
@@ -28,14 +31,16 @@ class RunIdentity:
     lambdas: Mapping[str, float]
     seed: int
     notes: dict[str, str] = field(default_factory=dict)
+    id: str = field(default_factory=lambda: uuid.uuid4().hex)  # for trackers: a resumed run keeps it
 
     def begin(self) -> None:
         self._note(self._digests(), self._weight_sums())
 
     def resume(self, stored: Mapping[str, str], path: Path) -> None:
         """Refuse the checkpoint at `path` if its notes are another run's."""
-        if stored["run"] != self._settings():
+        if stored["run"] != self._recipe():
             raise PerturbQAError(f"{path} belongs to a run with other data or settings; give each run its own folder")
+        self.id = stored.get("id", self.id)
         if "inputs" not in stored:
             say(f"{path} does not record its text or its model, so it is trusted to be this run's")
             return self.begin()
@@ -48,11 +53,17 @@ class RunIdentity:
             raise PerturbQAError(f"{path} belongs to a run with {differences[0]}; give each run its own folder")
         return self._note(ours, start)
 
+    def settings(self) -> dict[str, Any]:
+        """What a tracker or a model card may tell others."""
+        own = {"model": self.reader.model.name_or_path, "examples": len(self.examples), "seed": self.seed}
+        lambdas = {name: float(weight) for name, weight in self.lambdas.items()}
+        return without_folders(self.reader.config.model_dump(mode="json") | own | {"lambdas": lambdas})
+
     def _note(self, digests: dict[str, str], start: list[float]) -> None:
-        self.notes = {"run": self._settings(), "inputs": json.dumps(digests), "start": json.dumps(start)}
+        self.notes = {"run": self._recipe(), "inputs": json.dumps(digests), "start": json.dumps(start), "id": self.id}
         self.reader.last_start = start
 
-    def _settings(self) -> str:
+    def _recipe(self) -> str:
         ids = [example.id for example in self.examples]
         return digest([self.seed, dict(self.lambdas), ids, self.reader.config.select(*RECIPE)])
 

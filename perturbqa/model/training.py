@@ -89,7 +89,7 @@ def train(
     history = checkpoints.resume()
     with (
         progress_bar("Training", len(steps), "step", done=history.steps) as bar,
-        trainer.engine.tracking(log_folder, history.steps + 1) as log,
+        trainer.engine.tracking(log_folder, history.steps + 1, run.id, run.settings()) as log,
     ):
         for batch, epoch, step in trainer.steps.one_ahead(steps[history.steps :]):
             started = time.perf_counter()
@@ -98,4 +98,5 @@ def train(
             log(values, history.steps)
             checkpoints.save_if_due(history)
             bar.update()
+    reader.trainings.append(run.settings())
     return history

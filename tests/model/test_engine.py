@@ -3,11 +3,15 @@
 import gc
 import sys
 import threading
+import weakref
+from contextlib import suppress
+from unittest.mock import Mock
 
 import pytest
 import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
+from accelerate.utils import LoggerType
 from support import as_options, cli, sample
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 from tiny_models import gradient, same_weights
@@ -108,6 +112,28 @@ def test_a_study_logs_each_run_apart_and_under_the_same_key(tmp_path, tiny_setti
     assert list(logged.values()) == pytest.approx(curve)
 
 
+def test_wandb_gets_the_settings_and_one_run_across_a_resume(load_reader, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "wandb", wandb := Mock())
+    monkeypatch.setattr("accelerate.tracking._available_trackers", [LoggerType.WANDB])
+    private = {"train_data": str(tmp_path / "mine.csv"), "models": f"{tmp_path / 'mine'},someone/tiny"}
+
+    def run(folder):
+        reader = load_reader(**SETTINGS, **private, report_to="wandb", checkpoint_steps=1)
+        train(reader, EXAMPLES, LAMBDAS, 5, tmp_path / folder)
+        return wandb.init.call_args.kwargs
+
+    log = wandb.init.return_value.log
+    log.side_effect = [None, KeyboardInterrupt, *[None] * 5]
+    with pytest.raises(KeyboardInterrupt):
+        run("first")
+    interrupted, resumed, anew = wandb.init.call_args.kwargs, run("first"), run("second")
+    assert interrupted["id"] == resumed["id"] != anew["id"] and resumed["resume"] == "allow"
+    assert [call.kwargs["step"] for call in log.call_args_list] == [1, 2, 2, 3, 1, 2, 3]
+    expected = {"model": "tiny-roberta", "seed": 5, "lambdas": LAMBDAS, "learning_rate": 1e-3, "train_data": "mine.csv"}
+    assert resumed["config"].items() >= expected.items() and resumed["config"]["models"] == ["mine", "someone/tiny"]
+    assert str(tmp_path.parent) not in str(resumed)
+
+
 def test_no_tracker_writes_nothing(load_reader, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     train(load_reader(**SETTINGS), EXAMPLES, {})
@@ -157,3 +183,22 @@ def test_a_launchers_precision_and_accumulation_are_not_ours(load_reader, monkey
     launched = load_reader(**SETTINGS)
     Trainer(launched, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
     assert gradient(launched.model).equal(gradient(plain.model))
+
+
+@pytest.mark.parametrize("precision", ["fp16", "bf16"])
+@pytest.mark.parametrize("fails", [False, True])
+def test_a_run_leaves_no_weights_to_the_garbage_collector(load_reader, tmp_path, precision, fails):
+    """It runs by the number of Python objects, whatever a GPU holds."""
+    gc.disable()
+    try:
+        reader = load_reader(**SETTINGS, precision=precision, checkpoint_steps=1)
+        references = [weakref.ref(thing) for thing in (reader.model, *reader.model.parameters())]
+        if fails:
+            reader.model.qa_outputs.bias.data.fill_(torch.nan)
+        with suppress(PerturbQAError):
+            train(reader, EXAMPLES[:4], LAMBDAS, 0, tmp_path)
+        assert any(tmp_path.iterdir()) != fails
+        del reader
+        assert not [reference for reference in references if reference() is not None]
+    finally:
+        gc.enable()
