@@ -11,15 +11,23 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-latest
+    timeout-minutes: 60
     steps:
-      - uses: actions/checkout@v4
+      - uses: actions/checkout@v7
         with:
           fetch-depth: 0  # a test trains with the released code too
-      - uses: actions/setup-python@v5
+      - uses: actions/setup-python@v7
         with:
           python-version: "3.11"
+          cache: pip
+          cache-dependency-path: constraints.txt
+      # pip's torch brings 3 GB of CUDA. uv knows where the build without it is, and make then finds torch installed.
+      - name: Install torch for the CPU
+        run: |
+          python -m venv .venv
+          pipx run uv pip install --python .venv --torch-backend cpu --no-deps "$(grep '^torch==' constraints.txt)"
       - run: bash .ci/run
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         with:
           name: book
           path: _build/html
@@ -29,11 +37,12 @@ jobs:
     if: github.event_name == 'push'
     needs: test
     runs-on: ubuntu-latest
+    timeout-minutes: 10
     concurrency: pages
     permissions:
       contents: write
     steps:
-      - uses: actions/download-artifact@v4
+      - uses: actions/download-artifact@v8
         with:
           name: book
           path: html
