@@ -22,7 +22,7 @@ from perturbqa import Reader, load_config, locate, read, train
 from perturbqa.data.example import subsample
 from perturbqa.data.json_values import json_values
 from perturbqa.data.text_file import TextFile
-from perturbqa.model.reader import load_tokenizer
+from perturbqa.model.loading import load_tokenizer
 from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say

@@ -19,7 +19,6 @@ from typing import Any
 import click
 import torch
 from baseline import Baseline
-from shuffle import shuffle_times
 
 from perturbqa import Example, PerturbQAError, Reader, load_config, locate, read
 from perturbqa.data.example import subsample
@@ -34,7 +33,6 @@ Work = Callable[[Sequence[Example]], object]
 Clock = Callable[[], float]
 
 SHARE = 0.25
-SHUFFLED_STEPS = 100  # `shuf_word` is timed on the examples of this many steps
 
 
 def seconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
@@ -117,7 +115,7 @@ def waiting_times(trainer: Trainer, batches: list[list[Example]]) -> dict[str, l
 
 
 def measure(
-    data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str, released: str, clock: Clock
+    data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str, clock: Clock
 ) -> dict[str, Any]:
     config = load_config("paper", precision=precision, batch_size=batch_size)
     lambdas = {name: config.stated_lambda(name) for name in config.perturbations}
@@ -128,16 +126,12 @@ def measure(
     def batches(examples: list[Example], count: int = rounds) -> list[list[Example]]:
         return [subsample(examples, count * batch_size)[turn::count] for turn in range(count)]
 
-    times = {}
-    if released:
-        times["shuf_word"] = shuffle_times(released, subsample(training_set, SHUFFLED_STEPS * batch_size), rounds)
-
     baselines = {
         name: Baseline(copy.deepcopy(reader.model), reader.tokenizer, config, padding, hardware.autocast)
         for name, padding in (("padded", "max_length"), ("dynamic", "longest"))
     }
     plain = {name: partial(evaluate_views_plainly, baseline) for name, baseline in baselines.items()}
-    times["eval"] = race({"perturbqa": partial(evaluate_views, reader), **plain}, batches(dev_set), clock)
+    times = {"eval": race({"perturbqa": partial(evaluate_views, reader), **plain}, batches(dev_set), clock)}
 
     tokens: list[int] = []
 
@@ -190,7 +184,6 @@ def measure(
 @click.option("--rounds", type=click.IntRange(1), default=2, show_default=True)
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True)
 @click.option("--precision", default="fp32", show_default=True, help="Of all contenders alike.")
-@click.option("--released", default="", metavar="COMMIT", help="Also time shuf_word against that of this commit.")
 @click.option("--cpu-time", is_flag=True, help="Use one thread and count its CPU time, for cores that are shared.")
 @click.option("--json", "as_json", is_flag=True)
 def main(cpu_time: bool, as_json: bool, **options: Any) -> None:
