@@ -118,7 +118,7 @@ def measure(
     data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str, clock: Clock
 ) -> dict[str, Any]:
     config = load_config("paper", precision=precision, batch_size=batch_size)
-    lambdas = {name: config.stated_lambda(name) for name in config.perturbations}
+    lambdas = dict.fromkeys(config.perturbations, 0.1)
     reader = Reader.load(model, config, new_head_seed=0)
     hardware = reader.hardware
     training_set, dev_set = (read(locate(name, data_dir)).examples for name in ("squad_train", "squad_dev"))

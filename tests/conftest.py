@@ -42,8 +42,8 @@ def tiny_settings(tiny_model):
     """Overrides that make the `demo` preset take seconds."""
     return {
         "models": str(tiny_model("roberta")),
-        "reference_models": "[]",
-        "tokenizers": f"{tiny_model('roberta')},{tiny_model('bert')}",
+        "parameters.reference_models": "[]",
+        "parameters.tokenizers": f"{tiny_model('roberta')},{tiny_model('bert')}",
         "trainable_layers": "null",
         "train_size": 8,
         "eval_size": 6,

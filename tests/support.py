@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 
-from perturbqa import Example, locate, read
+from perturbqa import Example, Test, locate, read
 from perturbqa.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -88,3 +88,16 @@ def finish(process):
 
 def as_options(settings):
     return [part for name, value in settings.items() for part in ("--set", f"{name}={value}")]
+
+
+def all_jobs(study):
+    return study.in_order(study.grid().jobs)
+
+
+def all_rows(study):
+    return study.rows(all_jobs(study))
+
+
+def dev_job(study, condition):
+    views = ["clean", *study.config.perturbations]
+    return study.job(condition, tests=[Test(study.config.dev_data, view) for view in views])

@@ -76,6 +76,12 @@ def test_plan_lists_what_is_done_and_times_the_rest_without_training(tmp_path, t
     ("arguments", "message"),
     [
         (["reproduce", "--set", "epoch=1"], "did you mean 'epochs'"),
+        (["reproduce", "--set", "parameters.curve_size=1"], "did you mean 'curve_sizes'"),
+        (["reproduce", "-p", "curve_sizes", "1"], "write --set parameters.curve_sizes=VALUE"),
+        (["reproduce", "--read-only"], "nothing is trained here"),
+        (["plan", "adversarial", "-p", "metrc", "em"], "did you mean 'metric'"),
+        (["plan", "adversarail"], "did you mean 'adversarial'"),
+        (["plan", "absent.ipynb"], "absent.ipynb: No such file"),
         (["reproduce", "--set", "out=x"], "Unknown setting 'out'"),
         (["reproduce", "--preset", "dmeo"], "did you mean 'demo'"),
         (["reproduce", "--data-dir", "absent"], "data folder does not exist"),

@@ -1,9 +1,10 @@
 import pytest
 from pydantic import ValidationError
+from support import ROOT
 
-from perturbqa import PerturbQAError, load_config
-from perturbqa.config import TRAINING_PRESETS, parse_assignments
-from perturbqa.study.jobs import all_jobs, all_search_jobs
+from perturbqa import PerturbQAError, Study, load_config
+from perturbqa.presets import TRAINING_PRESETS, parse_assignments
+from perturbqa.upgrades import STEPS
 
 FOUR = ("del_func", "del_que", "shuf_word", "shuf_sent")
 
@@ -12,7 +13,7 @@ def from_command_line(*assignments):
     return load_config("paper", **parse_assignments(assignments))
 
 
-@pytest.mark.parametrize("preset", sorted({*TRAINING_PRESETS} - {"natural"}))
+@pytest.mark.parametrize("preset", sorted({*TRAINING_PRESETS} - {"natural", "spacing"}))
 def test_every_preset_of_the_papers_method_has_the_six_conditions(preset):
     assert load_config(preset).conditions == ("none", *FOUR, "all")
 
@@ -25,9 +26,29 @@ def test_the_paper_preset_is_the_papers_recipe_and_frozen():
         config.epochs = 3
 
 
-def test_the_guides_slurm_ranges_are_the_paper_presets():
-    jobs, search = all_jobs(load_config("paper")), {job.run for job in all_search_jobs(load_config("paper"))}
-    assert ({job.run for job in jobs[:34]}, len(jobs)) == (search, 80)
+@pytest.mark.parametrize("name", [*FOUR, "near_miss"])
+def test_a_lambda_that_is_not_stated_is_the_one_that_our_search_chose(name):
+    study = Study("colab")
+    assert study.lambdas(study.run(name)) == {name: 0.1}
+
+
+def test_a_search_takes_the_place_of_a_presets_lambda_but_not_of_ones_own():
+    assert "del_func" in load_config("demo").lambdas and "del_func" not in load_config(search="del_func").lambdas
+    assert load_config(search="del_func", lambdas={"del_func": 2}).lambdas["del_func"] == 2
+
+
+@pytest.mark.parametrize("name", STEPS)
+def test_a_removed_setting_gets_the_step_that_the_changelog_has(tmp_path, name):
+    (tmp_path / "mine.yaml").write_text(f"{name}: 1")
+    with pytest.raises(PerturbQAError, match=f"mine.yaml: The setting '{name}' is gone: .*(parameters.{name}|lambdas)"):
+        load_config("demo", tmp_path / "mine.yaml")
+    assert f"`{name}`" in (ROOT / "CHANGELOG.md").read_text("utf-8")
+
+
+def test_no_and_on_are_words_unless_a_setting_is_a_flag(tmp_path):
+    (tmp_path / "mine.yaml").write_text("language: no\nfunction_words: [og, on, yes]\nkeep_answer: no")
+    config = load_config("demo", tmp_path / "mine.yaml")
+    assert (config.language, config.function_words, config.keep_answer) == ("no", ("og", "on", "yes"), False)
 
 
 @pytest.mark.parametrize(
@@ -39,6 +60,8 @@ def test_the_guides_slurm_ranges_are_the_paper_presets():
         ("seeds=3", (3,)),
         ("seeds=[0, 1]", (0, 1)),
         ("ood_data=[]", ()),
+        ("""ood_data="a, \\"b\\".csv",o'brien.csv, 'c,d.csv' """, ('a, "b".csv', "o'brien.csv", "c,d.csv")),
+        ("parameters.curve_sizes=1,2", {"curve_sizes": "1,2"}),
         ("train_size=null", None),
         ("keep_answer=false", False),
         ("learning_rate=1e-4", 1e-4),
@@ -80,8 +103,8 @@ def test_a_bad_setting_is_named(assignment, message):
 def test_keywords_override_a_file_which_overrides_the_preset(tmp_path, encoding):
     file = tmp_path / "mine.yaml"
     file.write_bytes("epochs: 5\r\nlearning_rate: 1e-3\r\nlambdas: {del_que: 2, del_func: 3}\r\n".encode(encoding))
-    config = load_config("demo", file, epochs=7, lambdas={"del_que": 4})
-    assert (config.epochs, config.learning_rate, config.batch_size) == (7, 1e-3, 4)
+    config = load_config("cpu", file, epochs=7, lambdas={"del_que": 4})
+    assert (config.epochs, config.learning_rate, config.batch_size) == (7, 1e-3, 8)
     assert config.lambdas == {"del_que": 4, "del_func": 3}
 
 

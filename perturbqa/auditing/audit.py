@@ -129,7 +129,7 @@ def _from_study(study: Study, run: Run, tests: Sequence[Questions], name: str) -
 
 def _long_answers(study: Study, model: str, examples: Sequence[Example]) -> str | None:
     """A warning if the model is not allowed to give some questions any of their accepted answers."""
-    from perturbqa.model.reader import load_tokenizer  # reading a stored study should not wait for torch
+    from perturbqa.model.loading import load_tokenizer  # reading a stored study should not wait for torch
 
     tokenizer, limit = load_tokenizer(model, study.keys.revision(model)), study.config.max_answer_length
 

@@ -16,6 +16,10 @@ from perturbqa.files import by_its_name, file_sha256, write_bytes
 from perturbqa.progress import say
 
 
+class Unavailable(PerturbQAError):
+    """A data set cannot be downloaded now. Work that does not need it can go on."""
+
+
 @dataclass(frozen=True)
 class Source:
     title: str

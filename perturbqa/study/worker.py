@@ -58,6 +58,7 @@ class Worker:
                 reader = self.load_initial(job.run)
                 if is_trained:
                     reader.freeze_lower_layers()
+                del reader  # before the next is loaded
 
     def load_initial(self, run: Run) -> Reader:
         source, revision = self.keys.source(run.model)
@@ -113,10 +114,12 @@ class Worker:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
         folder = self.ledger.weights_folder(key)
 
+        data = self.datasets.describe(reader.config.train_data, len(examples))
+
         def save() -> str:
             remove_partials(folder)
             with filling(folder) as temporary:
-                reader.save(temporary)
+                reader.save(temporary, data.name)
             return weights_digest(folder)
 
         settings = reader.config.model_dump(mode="json", exclude={"parameters"})
@@ -125,7 +128,7 @@ class Worker:
             provenance=provenance(reader.hardware.describe(), reader.hardware.precision, history.seconds),
             weights=from_main(save),
             settings=public(settings | {"models": [run.model], "lambdas": dict(lambdas)}),
-            data=self.datasets.describe(reader.config.train_data, len(examples)),
+            data=data,
             curves=history.curves,
             counts=history.counts,
         )

@@ -14,7 +14,6 @@ from perturbqa.auditing.audit import reference_audit
 from perturbqa.auditing.report import report
 from perturbqa.config import DEFAULT_LAMBDAS, published_folder
 from perturbqa.display.html import with_interval
-from perturbqa.study.jobs import all_jobs, dev_tests, grid_jobs
 from perturbqa.study.store import read_manifest
 
 
@@ -31,7 +30,7 @@ def test_every_record_is_there_and_used(tmp_path, preset):
     study.complete_all()
     on_disk = {path.relative_to(folder).as_posix() for path in folder.rglob("*.gz")}
     assert study.store.names_read == on_disk == set(study.manifest.records)
-    assert study.results(all_jobs(study.config))["data"].nunique() == 8
+    assert all_rows(study)["data"].nunique() == 8
     assert not list(tmp_path.iterdir())
 
 

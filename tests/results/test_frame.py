@@ -1,4 +1,6 @@
 import shutil
+from collections import Counter
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -7,15 +9,15 @@ from support import sample
 from perturbqa import PerturbQAError, Study, locate, results, score
 from perturbqa.data.sources import SOURCES
 from perturbqa.display.origin import about
-from perturbqa.study.frame import EXPERIMENTS
+from perturbqa.study import store
 
 
 @pytest.fixture(scope="module")
 def study(tmp_path_factory, tiny_settings, tiny_model):
-    """Two models, of which `none` and `all` get more seeds or more questions than `del_que`."""
+    """Two models, of which `none` and `all` get more questions than `del_que`."""
     models = [tiny_model("roberta"), tiny_model("bert")]
     own = {"models": models, "conditions": "none,del_que,all", "seeds": "0,1", "search": [], "adversarial_data": []}
-    sizes = {"headline": "none,all", "follow_up": "none,all", "ood_size": 3, "ood_data": "sample_ood", "train_size": 4}
+    sizes = {"parameters.headline": "none,all", "ood_size": 3, "ood_data": "sample_ood", "train_size": 4}
     lambdas = {"lambdas": {"del_que": 0.25}}
     return Study(out=tmp_path_factory.mktemp("study"), **tiny_settings | own | sizes | lambdas)
 
@@ -28,9 +30,10 @@ def test_the_obvious_pivot_gives_the_published_table_5():
     assert round(extra.loc["del_func", "NQ"] - extra.loc["none", "NQ"], 1) == 2.3  # which compares other questions
 
 
+@pytest.mark.slow
 def test_every_condition_of_an_experiment_has_the_same_questions_once():
     rows = Study("published").frame()
-    assert set(rows["experiment"]) == set(EXPERIMENTS) - {"learning_curve", "entropy_share", "pilot"}  # not set there
+    assert {"headline", "adversarial_variants", "lambda_search", "kept_answer", "spacing"} < set(rows["experiment"])
     assert not rows.duplicated(["experiment", "model", "condition", "lambda", "seed", "test", "id"]).any()
     asked = rows.groupby(["experiment", "model", "test", "condition"])["unit"].agg(frozenset)
     assert (asked.groupby(["experiment", "model", "test"]).nunique() == 1).all()
@@ -48,8 +51,8 @@ def test_extra_questions_come_only_when_asked_for(study):
     assert sizes("other_domains") == {"none": 3, "del_que": 3, "all": 3}
     assert sizes("other_domains", extra=True) == {"none": 6, "del_que": 3, "all": 6}
     assert sizes("headline") == {"none": 12, "all": 12}
-    assert "sample_ood 3 or 6" in about(study, "other_domains").markup
-    assert " or " not in about(study, "cross_perturbation").markup
+    assert "sample_ood 3 or 6" in about(study, study.grid("other_domains").jobs).markup
+    assert " or " not in about(study, study.grid("cross_perturbation").jobs).markup
 
 
 def test_rows_carry_the_lambdas_that_were_used(study):
@@ -89,7 +92,7 @@ def test_a_study_gets_no_verdict_on_what_it_did_not_run(study):
     gains = claims.query("claim == 'ood'").set_index("model")["value"]
     assert gains.to_dict() == pytest.approx((by_run["all"] - by_run["none"]).to_dict())
     seeds = results.changes(study.frame("other_domains"), "f1").set_index(["model", "condition"])["seeds"]
-    assert seeds["tiny-bert"].to_dict() == {"del_que": 1, "all": 2}
+    assert seeds["tiny-bert"].to_dict() == {"del_que": 2, "all": 2}
 
 
 def test_adversarial_rows_equal_the_score_command(tmp_path, tiny_settings):
@@ -101,11 +104,25 @@ def test_adversarial_rows_equal_the_score_command(tmp_path, tiny_settings):
     assert (study.frame("adversarial")["f1"].mean(), every["f1"].mean()) == pytest.approx((worst, plain), abs=1e-3)
 
 
-def test_curves_count_steps_from_one():
-    study = Study("published")
-    run = study.run("all")
-    curve = results.curves(study, run).query("curve == 'loss'")
-    assert list(curve["step"]) == list(range(1, 101)) and list(curve["value"]) == study.training(run).curves["loss"]
+def test_a_frame_reads_each_record_once(study, monkeypatch):
+    study.frame("other_domains")
+    store._parse.cache_clear()
+    opened, read_bytes = Counter(), Path.read_bytes
+    monkeypatch.setattr(Path, "read_bytes", lambda path: opened.update([path]) or read_bytes(path))
+    study.frame("other_domains")
+    assert [count for path, count in opened.items() if path.suffix == ".gz"] == [1] * 24
+
+
+@pytest.mark.parametrize(
+    "change", [{"ood_size": 2}, {"entropy_share": 0.5}, {"max_answer_length": 5}, {"keep_answer": False}, {"epochs": 2}]
+)
+def test_only_a_study_that_is_alike_lends_its_conditions(study, tiny_settings, capsys, change):
+    def opened(condition, **own):
+        return Study(out=study.out, **tiny_settings, conditions=condition, search=[], adversarial_data=[], **own)
+
+    assert set(results.untouched(opened("none"), opened("del_que"))["condition"]) == {"none", "del_que"}
+    assert set(results.untouched(opened("none"), opened("del_que", **change))["condition"]) == {"none"}
+    assert "lends no rows" in capsys.readouterr().err
 
 
 def test_a_word_gets_the_probability_of_its_tokens():

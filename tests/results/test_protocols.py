@@ -1,34 +1,29 @@
 """The protocols' predictions, on studies whose every answer is set by hand."""
 
-from types import SimpleNamespace
+from itertools import product
 
 import pandas as pd
 import pytest
 
-from perturbqa import Study, load_config, results
+from perturbqa import Study, results
 
 SETS = {
-    "cross_perturbation": ["squad_dev"],
-    "other_domains": ["searchqa", "nq"],
+    "familiar": ["squad_dev"],
+    "foreign": ["searchqa", "nq"],
     "adversarial": ["addsent", "addonesent"],
 }
 PLAIN = {"model": "m", "view": "clean", "f1": 50.0, "em": 100.0, "confidence": 0.5, "entropy": 1.0, "ceiling": 10.0}
 
 
-def study_of(sets=SETS, epochs=1, **conditions):
+def rows_of(sets=SETS, **conditions):
     """For each condition, what differs from `PLAIN` on each data set. A list gives one value for each of two seeds."""
-
-    def frame(experiment, extra):
-        rows = []
-        for name, own in conditions.items():
-            for data in sets.get(experiment, []):
-                for seed in (0, 1):
-                    values = {k: v[seed] if isinstance(v, list) else v for k, v in own.get(data, {}).items()}
-                    labels = {"condition": name, "data": data, "seed": seed}
-                    rows += [PLAIN | labels | values | {"unit": unit} for unit in range(8 if data == "nq" else 4)]
-        return pd.DataFrame(rows)
-
-    return SimpleNamespace(frame=frame, config=load_config(epochs=epochs))
+    rows = []
+    for name, own in conditions.items():
+        for (kind, data), seed in product(((kind, data) for kind in sets for data in sets[kind]), (0, 1)):
+            values = {k: v[seed] if isinstance(v, list) else v for k, v in own.get(data, {}).items()}
+            labels = {"condition": name, "data": data, "kind": kind, "seed": seed}
+            rows += [PLAIN | labels | values | {"unit": unit} for unit in range(8 if data == "nq" else 4)]
+    return pd.DataFrame(rows)
 
 
 def told(found):
@@ -37,7 +32,7 @@ def told(found):
 
 def test_the_mix_is_half_familiar_and_weighs_the_domains_alike():
     """A quarter of the mix is wrong. Answered last, it adds a risk of 25% over a quarter of the coverage."""
-    study = study_of(none={"searchqa": {"em": 0}}, all={"searchqa": {"em": 0, "confidence": 0.1, "entropy": 9.1}})
+    study = rows_of(none={"searchqa": {"em": 0}}, all={"searchqa": {"em": 0, "confidence": 0.1, "entropy": 9.1}})
     assert told(results.predictions(study)) == [
         ("mixed_traffic", 25 / 4 - 25, "holds"),
         ("false_alarms", 100, "holds"),
@@ -50,30 +45,13 @@ def test_the_mix_is_half_familiar_and_weighs_the_domains_alike():
     [(9.1, 9, "holds"), (9, 9, "does not hold"), (9.1, 9.1, "does not hold"), ([9.1, 9], 9, "inconclusive")],
 )
 def test_false_alarms_need_both_parts(searchqa, squad, overall):
-    study = study_of(none={}, all={"searchqa": {"entropy": searchqa}, "squad_dev": {"entropy": squad}})
+    study = rows_of(none={}, all={"searchqa": {"entropy": searchqa}, "squad_dev": {"entropy": squad}})
     assert set(results.predictions(study).query("claim == 'false_alarms'")["overall"]) == {overall}
 
 
 def test_a_study_with_no_other_domain_tests_neither_prediction():
-    study = study_of({"cross_perturbation": ["squad_dev"]}, none={}, all={})
+    study = rows_of({"familiar": ["squad_dev"]}, none={}, all={})
     assert set(results.predictions(study)["overall"]) == {"not tested"}
-
-
-def test_each_natural_prediction_has_its_own_control():
-    mine = {"addsent": {"f1": 54}, "addonesent": {"f1": 49}, "squad_dev": {"f1": 48}, "nq": {"f1": 46}}
-    beside = study_of(none={"addsent": {"f1": 0}}, shuf_word={"searchqa": {"entropy": 10}}, all={"nq": {"f1": 40}})
-    assert told(results.natural_predictions(study_of(none={}, mine=mine), beside, condition="mine")) == [
-        ("distraction", 1.5, "holds"),
-        ("intact", -2, "does not hold"),
-        ("gentler", -100, "holds"),
-        ("gentler", 3, "holds"),
-    ]
-
-
-@pytest.mark.parametrize("beside", [[], [study_of(epochs=2, shuf_word={}, all={})]], ids=["alone", "another recipe"])
-def test_without_its_controls_a_natural_study_cannot_test_its_third_prediction(beside):
-    found = results.natural_predictions(study_of(none={}, near_miss_local={}), *beside)
-    assert list(found["overall"]) == ["does not hold", "holds", "not tested", "not tested"]
 
 
 @pytest.mark.slow

@@ -74,7 +74,7 @@ def hub(tmp_path, tiny_model, monkeypatch):
 
 @pytest.fixture
 def settings(tiny_settings):
-    return tiny_settings | {"models": MODEL, "tokenizers": f"{MODEL},{TOKENIZER}"}
+    return tiny_settings | {"models": MODEL, "parameters.tokenizers": f"{MODEL},{TOKENIZER}"}
 
 
 @pytest.mark.parametrize("pin", [OLD, "v1"])

@@ -10,13 +10,12 @@ import time
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import as_options, cli, finish, start
+from support import dev_job, as_options, cli, finish, start
 
 from perturbqa import Study
 from perturbqa.model import checkpoints, training
 from perturbqa.model.reader import Reader
 from perturbqa.study import evaluation
-from perturbqa.study.jobs import dev_tests
 
 STEPS = 24
 
@@ -155,6 +154,6 @@ def test_two_processes_match_one(tmp_path, settings, tiny_model):
     first, second = (load_file(study.checkpoint(run) / "model.safetensors") for study in (one, two))
     name = "bert.encoder.layer.0.output.dense.weight"
     torch.testing.assert_close(second[name], first[name], rtol=0, atol=1e-6)
-    for test in dev_tests(one.config):
+    for test in dev_job(one, "all").tests:
         rows, expected = two.evaluation(run, test).rows, one.evaluation(run, test).rows
         assert (rows.id, rows.start, rows.end) == (expected.id, expected.start, expected.end)

@@ -4,10 +4,11 @@ import shutil
 from dataclasses import replace
 
 import pytest
-from support import sample, write_csv
+from support import all_jobs, dev_job, sample, write_csv
 
-from perturbqa import PerturbQAError, Study, load_config, register, register_penalty
-from perturbqa.study.jobs import Job, Test, all_jobs, dev_tests
+from perturbqa import PerturbQAError, Study, Test, load_config, register, register_penalty
+from perturbqa.penalties import PENALTIES
+from perturbqa.perturbations.registry import PERTURBATIONS
 from perturbqa.study.publish import publish_records
 
 BACKWARDS = """import perturbqa
@@ -26,8 +27,7 @@ def study(tmp_path, tiny_settings):
 
 
 def entropies(study):
-    run = study.run("mine")
-    return study.results([Job(run, dev_tests(study.config))]).query("view == 'mine'").entropy.tolist()
+    return study.rows([dev_job(study, "mine")]).query("view == 'mine'").entropy.tolist()
 
 
 def define(edit, **options):
@@ -69,7 +69,7 @@ def test_an_edit_that_shows_on_one_of_the_studys_examples_is_noticed(study, trai
     define(backwards)
     before = study()
     old, data = entropies(before), before.datasets
-    last = (data.for_training(before.config) if split == "train" else data.for_test(dev_tests(before.config)[0]))[-1]
+    last = (data.for_training(before.config) if split == "train" else data.for_test(dev_job(before, "mine").tests[0]))[-1]
     define(lambda example: first_half(example) if example.id == last.id else backwards(example))
     assert entropies(study()) != old and len(trained) == runs
 
@@ -122,7 +122,7 @@ def test_an_edited_plugin_file_is_noticed(study, trained, tmp_path):
 def test_a_plugin_belongs_to_the_study_that_lists_it(reopen, trained, tmp_path):
     (tmp_path / "mine.py").write_text(BACKWARDS)
     with_plugin, plain = reopen(plugins=tmp_path / "mine.py"), reopen()
-    assert len(with_plugin.lambdas(with_plugin.run("all"))) == 5 and "mine" not in plain.config.conditions
+    assert "mine" in with_plugin.config.conditions and "mine" not in plain.config.conditions
     plain.complete_all()
     assert trained == [] and len(plain.lambdas(plain.run("all"))) == 4
 
@@ -143,16 +143,20 @@ def test_a_plugin_keeps_what_a_module_that_it_imports_registers(tmp_path, monkey
     assert ["mine" in load_config(plugins=tmp_path / "plugin.py").perturbations for _ in range(2)] == [True, True]
 
 
-def test_a_published_study_with_a_plugin_is_read_without_its_data(study, tmp_path):
+def test_a_published_study_with_a_plugin_is_read_without_its_data_or_its_code(study, tmp_path):
     (tmp_path / "mine.py").write_text(BACKWARDS)
     made = study(plugins=tmp_path / "mine.py")
     made.complete_all()
     expected = entropies(made)
     publish_records(made.store.folder, tmp_path / "published", "")
     shutil.rmtree(made.out)
+    PERTURBATIONS.by_plugin.clear()
     published = Study(tmp_path / "published")
     published.complete_all()
     assert entropies(published) == expected and published.datasets.reading.cache_info().currsize == 0
+    with pytest.raises(PerturbQAError, match="holds no code; name its file in the setting `plugins`"):
+        published.frame("cross_perturbation", text=True)
+    assert len(Study(tmp_path / "published", plugins=tmp_path / "mine.py").frame("cross_perturbation", text=True)) == 12
 
 
 def test_others_come_from_the_same_file_and_never_hold_the_example_itself(study):
@@ -163,9 +167,9 @@ def test_others_come_from_the_same_file_and_never_hold_the_example_itself(study)
         offered.setdefault(example.id, set()).update(other.id for other in others)
         return rng.choice(others).context
 
-    opened = study(spacing_data="[]")
+    opened = study()
     opened.complete(
-        [*all_jobs(opened.config), Job(opened.run("mine"), (Test("sample_ood", opened.config.view("mine"), 3),))]
+        [*all_jobs(opened), opened.job("mine", tests=[Test("sample_ood", "mine", 3)])]
     )
     training = {example.id for example in opened.datasets.for_training(opened.config)}
     files = [training, *({example.id for example in sample(part)} for part in ("dev", "ood"))]
@@ -212,3 +216,12 @@ def test_an_open_study_follows_a_penalty_that_is_registered_again(tmp_path, tiny
     new = opened.training(opened.run("del_que"))
     assert new.curves["penalty/del_que"][0] == pytest.approx(3 * old.curves["penalty/del_que"][0], rel=1e-4)
     assert len(trained) == 2 and new.settings["penalty"] == "flat"
+
+
+def test_a_published_study_is_read_without_its_penalty(tmp_path, tiny_settings):
+    define_penalty(1)
+    made = Study(out=tmp_path, **tiny_settings, penalty="flat", conditions="del_que", search=[])
+    made.complete_all()
+    expected = made.frame("cross_perturbation")
+    PENALTIES.direct.clear()
+    assert Study(tmp_path / "records").frame("cross_perturbation").equals(expected)

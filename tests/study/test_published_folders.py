@@ -4,12 +4,11 @@ import shutil
 
 import pandas as pd
 import pytest
-from support import cli
+from support import all_rows, cli
 
 from perturbqa import PerturbQAError, Study
-from perturbqa.study.jobs import all_jobs
 
-SMALL = {"conditions": "none,del_que", "search": "[]", "spacing_data": "[]"}
+SMALL = {"conditions": "none,del_que", "search": "[]", "parameters.spacing_data": "[]"}
 
 
 @pytest.fixture(scope="module")
@@ -22,25 +21,21 @@ def made(tiny_settings, tmp_path_factory):
     return study, checkout
 
 
-def rows(study):
-    return study.results(all_jobs(study.config))
-
-
 def test_a_folder_gives_the_rows_of_the_study_that_was_published_to_it(made, tmp_path, monkeypatch):
     study, checkout = made
     shutil.copytree(checkout / "book/studies/mine", tmp_path / "a colleague's")
     monkeypatch.chdir(tmp_path)
     copy = Study("a colleague's")
     monkeypatch.chdir(checkout)
-    pd.testing.assert_frame_equal(rows(copy), rows(study))
-    assert Study(copy.preset).config == study.config  # as a notebook opens it, from another folder
+    pd.testing.assert_frame_equal(all_rows(copy), all_rows(study))
+    assert Study(copy.preset).config == copy.config  # as a notebook opens it, from another folder
     assert not copy.out.resolve().is_relative_to(copy.store.folder)
 
 
 def test_a_checkouts_studies_have_names(made, monkeypatch):
     study, checkout = made
-    monkeypatch.setattr("perturbqa.config.sources_folder", lambda: checkout)
-    pd.testing.assert_frame_equal(rows(Study("published/mine")), rows(study))
+    monkeypatch.setattr("perturbqa.presets.sources_folder", lambda: checkout)
+    pd.testing.assert_frame_equal(all_rows(Study("published/mine")), all_rows(study))
     with pytest.raises(PerturbQAError, match=r"Unknown name 'published/mime'.*published/mine"):
         Study("published/mime")
 
@@ -48,7 +43,7 @@ def test_a_checkouts_studies_have_names(made, monkeypatch):
 def test_a_published_folder_never_trains(made):
     folder = made[1] / "book/studies/mine"
     with pytest.raises(PerturbQAError, match="mine' preset only reads stored records"):
-        rows(Study(folder, seeds="7"))
+        all_rows(Study(folder, seeds="7"))
 
 
 def test_a_folder_named_like_a_preset_does_not_replace_it(made, tmp_path, monkeypatch):

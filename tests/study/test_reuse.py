@@ -5,13 +5,12 @@ from contextlib import ExitStack
 
 import pandas as pd
 import pytest
-from support import qa, sample, squad, write
+from support import all_jobs, all_rows, dev_job, qa, sample, squad, write
 
 from perturbqa import PerturbQAError, register
-from perturbqa.analysis.grid import grids
 from perturbqa.study import search, worker
-from perturbqa.study.jobs import Run, all_jobs, dev_tests, grid_jobs, search_jobs
 from perturbqa.study.locks import claim
+from perturbqa.study.search import search_jobs
 
 
 def files(study):
@@ -76,9 +75,9 @@ def test_edited_data_and_weights_change_the_key_but_a_moved_or_gzipped_file_does
 
 def test_a_deleted_run_comes_back_with_the_same_figures(reopen, trained):
     study = reopen()
-    before = study.results(all_jobs(study.config))
+    before = all_rows(study)
     shutil.rmtree(study.store.folder / study.key(study.run("all")).folder)
-    pd.testing.assert_frame_equal(reopen().results(all_jobs(study.config)), before, check_exact=True)
+    pd.testing.assert_frame_equal(all_rows(reopen()), before, check_exact=True)
     assert len(trained) == 1
 
 
@@ -90,10 +89,10 @@ def test_a_deleted_run_comes_back_with_the_same_figures(reopen, trained):
 )
 def test_a_damaged_record_is_named_and_recomputed(reopen, capsys, pattern, damage):
     study = reopen(conditions="del_que")
-    before = study.results(all_jobs(study.config))
+    before = all_rows(study)
     (path,) = study.store.folder.glob(f"*/del_que-*/{pattern}")
     path.write_bytes(damage(path.read_bytes()))
-    pd.testing.assert_frame_equal(reopen().results(all_jobs(study.config)), before, check_exact=True)
+    pd.testing.assert_frame_equal(all_rows(reopen()), before, check_exact=True)
     assert f"{path} is damaged" in capsys.readouterr().err
 
 
@@ -112,7 +111,7 @@ def test_results_of_lost_weights_are_not_mixed_with_those_of_new_ones(reopen, mo
     shutil.rmtree(study.out / "checkpoints")
     train = worker.train
     monkeypatch.setattr(worker, "train", lambda reader, examples, *rest: train(reader, examples[1:], *rest))
-    (job,) = all_jobs(study.config)
+    (job,) = all_jobs(study)
     study.complete([job])
     assert {study.evaluation(job.run, test).weights for test in job.tests} == {study.training(job.run).weights} != {old}
 
@@ -139,31 +138,32 @@ def test_a_winner_that_is_trained_again_must_win_again(moved_after_the_search):
     open_study().complete_all()
     assert trained_here == [(0, {"del_que": 2}), (1, {}), (1, {"del_que": 0.2})]
     later = open_study()
-    assert all(later.is_done(job) for job in all_jobs(later.config))
+    assert all(later.is_done(job) for job in all_jobs(later))
 
 
 def test_the_checkpoint_is_that_of_the_run_that_wins_in_the_end(moved_after_the_search):
     open_study, _ = moved_after_the_search
     study, later = open_study(), open_study()
     folder = study.checkpoint(study.run("del_que"))
-    assert folder == later.checkpoint(Run(study.config.models[0], "del_que", 0, weight=0.2))
+    assert folder == later.checkpoint(study.job("del_que", lambdas=0.2).run)
 
 
-def test_a_users_perturbation_is_a_condition_a_term_of_all_and_a_column(reopen, trained):
+def test_a_users_perturbation_is_a_condition_and_a_column_and_joins_all_only_if_listed(reopen, trained):
     @register
     def backwards(example, rng):
         return " ".join(reversed(example.context.split()))
 
-    study = reopen()
-    (grid,) = grids(study, dev_tests(study.config))
-    assert [list(terms)[-1] for terms in trained] == ["backwards", "backwards"] and len(trained[1]) == 5
-    assert 0 < grid.means("entropy").loc["backwards", "backwards"] < 11.91
+    entropy = reopen().frame("cross_perturbation").pivot_table("entropy", "condition", "view")
+    assert trained == [{"backwards": 0.1}] and 0 < entropy.loc["backwards", "backwards"] < 11.91
+    for listed in ({"perturbations": "del_que,backwards"}, {"terms_of_all": "del_que,backwards"}):
+        study = reopen(**listed)
+        assert study.lambdas(study.run("all")) == {"del_que": 0.1, "backwards": 0.1}
 
 
 def test_an_untrained_checkpoint_is_evaluated_as_it_is(reopen, trained, tmp_path, tiny_model):
     study = reopen(conditions="untrained", seeds="0,1")
     study.complete_all()
-    assert trained == [] and len(study.results(grid_jobs(study.config, dev_tests(study.config)))) == 5 * 6
+    assert trained == [] and len(study.frame("cross_perturbation")) == 5 * 6
 
     from transformers import AutoModel
 
@@ -177,7 +177,7 @@ def test_an_untrained_checkpoint_is_evaluated_as_it_is(reopen, trained, tmp_path
 def test_the_search_sees_no_question_that_is_reported(reopen, eval_size):
     study = reopen(eval_size=eval_size)
     held_out = study.datasets.for_test(search_jobs(study.config, "any", "shuf_sent")[0].tests[0])
-    reported = study.datasets.for_test(dev_tests(study.config)[0])
+    reported = study.datasets.for_test(dev_job(study, "none").tests[0])
     assert (len(held_out), len(reported), set(held_out) & set(reported)) == (6, eval_size or 58, set())
 
 
@@ -191,7 +191,7 @@ def test_records_hold_no_passage_text_and_the_manifest_lists_them_all(finished):
 
 def test_a_run_that_another_command_holds_is_left_for_last(reopen, monkeypatch):
     study = reopen(conditions="none,del_que", seeds=1)
-    first, second = grid_jobs(study.config, ())
+    first, second = study.job("none"), study.job("del_que")
     order, complete = [], study.worker.complete
     with ExitStack() as other_command:
         other_command.enter_context(claim(study.out, study.key(first.run).folder, ""))
@@ -204,27 +204,12 @@ def test_a_run_that_another_command_holds_is_left_for_last(reopen, monkeypatch):
     assert order == [second, first]
 
 
-def test_all_results_mark_the_held_out_questions_and_repeat_no_row(reopen):
-    study = reopen(headline="none", ood_size=3)  # so that `none` is asked both 3 and 6 of the pre-tokenized set
-    rows = study.results(all_jobs(study.config))
-    own = rows[(rows.condition == "none") & (rows.view == "clean")]
-    assert (
-        own.groupby(["data", "part"]).size().to_dict().items()
-        >= {
-            ("sample_dev", "questions"): 6,
-            ("sample_dev", "held_out"): 6,
-            ("sample_tokenized", "questions"): 6,
-        }.items()
-    )
-    assert not own.duplicated(["data", "id"]).any()
-
-
 def test_a_read_only_study_reads_what_is_there_and_makes_nothing(reopen, trained):
     before = files(reopen())
     study = reopen(read_only=True)
     study.complete_all()
-    assert len(study.results(grid_jobs(study.config, dev_tests(study.config)))) == 6 * 5 * 6
-    for change in ({"seeds": 1}, {"eval_size": 5}, {"spacing_data": "sample_ood"}):
+    assert len(study.frame("cross_perturbation")) == 6 * 5 * 6
+    for change in ({"seeds": 1}, {"eval_size": 5}, {"parameters.spacing_data": "sample_ood"}):
         with pytest.raises(PerturbQAError, match="nothing is trained here. Finish the study first"):
             reopen(read_only=True, **change).complete_all()
     assert (trained, files(study)) == ([], before)

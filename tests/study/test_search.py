@@ -9,9 +9,9 @@ def winner(rule, outcomes):
     """`outcomes` gives each lambda's clean entropy, and how many of 40 clean questions it gets wrong."""
     frames = [
         pd.DataFrame(
-            {"id": range(40), "f1": np.arange(40) >= wrong, "entropy": entropy, "weight": weight, "view": view}
+            {"id": range(40), "f1": 100.0 * (np.arange(40) >= wrong), "entropy": entropy, "weight": weight, "view": view}
         )
-        for weight, (entropy, wrong) in {np.nan: (1.0, 5), **outcomes}.items()
+        for weight, (entropy, wrong) in {0.0: (1.0, 5), **outcomes}.items()
         for view in ("clean", "shuf_sent")
     ]
     (chosen,) = search_table(pd.concat(frames), rule).query("chosen").index
@@ -31,16 +31,14 @@ def test_the_winner(rule, outcomes, expected):
     assert winner(rule, outcomes) == expected
 
 
-def smallest(outcomes, column="weight"):
+def smallest(outcomes, is_all=False):
     """`outcomes` gives each lambda's entropy on clean and on perturbed questions. `none` has 2 and 4, of 12."""
     frames = [
-        pd.DataFrame({"id": range(4), "f1": 1.0, "entropy": entropy, "ceiling": 12.0, "view": view})
-        .assign(weight=np.nan, scale=np.nan)
-        .assign(**{column: value})
-        for value, entropies in {np.nan: (2.0, 4.0), **outcomes}.items()
+        pd.DataFrame({"id": range(4), "f1": 1.0, "entropy": entropy, "ceiling": 12.0, "view": view}).assign(weight=value)
+        for value, entropies in {0.0: (2.0, 4.0), **outcomes}.items()
         for view, entropy in zip(("clean", "shuf_sent"), entropies, strict=True)
     ]
-    return search_table(pd.concat(frames), "smallest")
+    return search_table(pd.concat(frames), "smallest", is_all)
 
 
 def test_the_share_learnt_is_of_the_room_that_none_leaves():
@@ -64,4 +62,4 @@ def test_the_smallest_lambda_that_is_learnt_and_spares_clean_questions_wins(outc
 @pytest.mark.parametrize(("clean", "expected"), [((2.1, 2.2, 2.5), 1.0), ((2.1, 2.4, 2.6), 0.5), ((3, 4, 5), 0.25)])
 def test_all_keeps_as_much_of_its_lambdas_as_spares_clean_questions(clean, expected):
     outcomes = {scale: (entropy, 11.9) for scale, entropy in zip((0.25, 0.5, 1.0), clean, strict=True)}
-    assert smallest(outcomes, "scale")["chosen"].idxmax() == expected
+    assert smallest(outcomes, is_all=True)["chosen"].idxmax() == expected

@@ -1,20 +1,23 @@
 """The search and the learning curve train on fewer examples than the study's own runs."""
 
-import pytest
+from dataclasses import replace
 
-from perturbqa import Study, load_config, results
+import pytest
+from support import all_rows
+
+from perturbqa import PerturbQAError, Study, results
 from perturbqa.notebook import about
-from perturbqa.study.jobs import Run, all_jobs, dev_tests, grid_runs, search_jobs, share_jobs
+from perturbqa.study.search import search_jobs
 
 SETTINGS = {
     "perturbations": "del_que,shuf_word",
     "search": "del_que",
     "search_rule": "smallest",
     "search_train_size": 4,
-    "curve_sizes": "4",
+    "parameters.curve_sizes": "4",
     "entropy_share": 0.5,
-    "check_share": True,
-    "spacing_data": "[]",
+    "parameters.check_share": True,
+    "parameters.spacing_data": "[]",
 }
 
 
@@ -30,12 +33,12 @@ def test_the_search_trains_on_its_own_size_and_the_grid_on_the_studys(study):
         assert {
             study.training(job.run).data.used for job in search_jobs(study.config, study.config.models[0], name)
         } == {4}
-    assert {study.training(run).data.used for run in grid_runs(study.config)} == {8}
+    assert {study.training(study.run(name)).data.used for name in study.config.conditions} == {8}
 
 
 def test_a_short_run_is_the_run_of_a_smaller_study(study, tiny_settings, tmp_path):
     smaller = Study(out=tmp_path, **tiny_settings | {"train_size": 4})
-    short = Run(study.config.models[0], "none", 0, train_size=4)
+    short = study.job("none", train_size=4).run
     assert study.key(short) == smaller.key(smaller.run("none"))
     assert study.training(short).weights == smaller.training(smaller.run("none")).weights
 
@@ -43,7 +46,7 @@ def test_a_short_run_is_the_run_of_a_smaller_study(study, tiny_settings, tmp_pat
 def test_all_scales_the_lambdas_that_were_searched_for_and_no_other(study, tiny_settings, monkeypatch):
     model = study.config.models[0]
     alone = study.lambdas(study.run("del_que"))["del_que"]
-    assert study.lambdas(Run(model, "all", 0, scale=0.5)) == {"del_que": alone / 2, "shuf_word": 5}
+    assert study.lambdas(search_jobs(study.config, model, "all")[2].run) == {"del_que": alone / 2, "shuf_word": 5}
 
     monkeypatch.setattr("perturbqa.study.search.ENTROPY_MARGIN", -1)  # nothing spares, so the least of each wins
     again = Study(out=study.out, **tiny_settings | SETTINGS)
@@ -51,7 +54,7 @@ def test_all_scales_the_lambdas_that_were_searched_for_and_no_other(study, tiny_
 
 
 def test_the_search_and_the_results_share_no_question(study):
-    rows = study.results(all_jobs(study.config)).query("data == 'sample_dev'")
+    rows = all_rows(study).query("data == 'sample_dev'")
     ids = rows.groupby("part")["id"].agg(set)
     assert len(ids["held_out"]) == len(ids["questions"]) == 6
     assert not ids["held_out"] & ids["questions"]
@@ -61,7 +64,7 @@ def test_the_curve_keeps_each_sizes_rows_apart(study):
     rows = study.frame("learning_curve").query("view == 'clean'")
     sizes = rows.groupby(["condition", "train_size"]).size()
     assert sizes.to_dict() == {("all", 4): 6, ("all", 8): 6, ("none", 4): 6, ("none", 8): 6}
-    assert "1 or 2 steps of 4 examples" in about(study, "learning_curve").markup
+    assert "1 or 2 steps of 4 examples" in about(study, study.grid("learning_curve").jobs).markup
 
 
 def test_the_searchs_frame_tells_the_scales_of_all_apart(study):
@@ -79,29 +82,29 @@ def test_the_search_and_the_results_agree_on_what_is_learnt(study):
 
 
 def test_the_twin_of_all_differs_from_the_searchs_winner_in_its_share_alone(study):
-    sampled, whole = (study.training(job.run) for job in share_jobs(study.config))
+    sampled, whole = (study.training(job.run) for job in study.grid("lambda_search").experiments["entropy_share"])
     winner = study.search(study.config.models[0], "all")["chosen"].idxmax()
-    assert sampled == study.training(Run(study.config.models[0], "all", 0, train_size=4, scale=winner))
+    assert sampled == study.training(replace(study.job("all", train_size=4).run, scale=winner))
     assert sampled.inputs == whole.inputs | {"entropy_share": 0.5}
     assert sampled.counts["tokens"] < whole.counts["tokens"]
     rows = study.frame("entropy_share")
     assert set(rows["condition"]) == {"all", "all, every example"} and set(rows["part"]) == {"held_out"}
 
 
-def test_a_size_that_is_not_smaller_is_the_studys_own():
-    config = load_config("minilm", train_size=1600)
-    assert {job.run.train_size for job in all_jobs(config)} == {None}
+def test_no_size_is_capped(tiny_settings, tmp_path):
+    sizes = {"eval_size": 2, "ood_size": 5, "adversarial_size": 3, "parameters.curve_sizes": 12, "conditions": "none"}
+    study = Study(out=tmp_path, **tiny_settings | sizes)
+    asked = study.frame("headline").groupby("test")["unit"].nunique().to_dict()
+    assert asked == {"clean": 2, "sample_ood": 5, "sample_tokenized": 5, "sample_adversarial": 3}
+    assert set(study.frame("learning_curve")["train_size"]) == {8, 12}
 
 
-def test_the_minilm_study_asks_its_18_runs_the_same_questions():
-    config = load_config("minilm")
-    jobs = {job.run: job for job in all_jobs(config)}
-    (tests,) = {jobs[run].tests for run in grid_runs(config)}
-    assert len(grid_runs(config)) == 18
-    assert [test.size for test in tests] == [500] * 5 + [300] * 5 + [500] * 2
+def test_which_questions_are_reported_does_not_depend_on_the_experiments(tiny_settings, tmp_path):
+    def reported(**settings):
+        study = Study(out=tmp_path, **tiny_settings | {"eval_size": None} | settings)
+        return study.datasets.for_test(study.grid("cross_perturbation").jobs[0].tests[0])
 
-
-@pytest.mark.parametrize("trial", [{"search": "del_que"}, {"pilot": "near_miss"}, {"check_share": True}])
-def test_a_subset_of_the_conditions_keeps_the_studys_questions(trial):
-    whole = dev_tests(load_config("demo", entropy_share=0.5, **trial))
-    assert whole[0].reserved and dev_tests(load_config("demo", entropy_share=0.5, conditions="none", **trial)) == whole
+    assert len(reported()) == 58
+    assert reported() == reported(conditions="none") == reported(search=[]) == reported(**SETTINGS)
+    with pytest.raises(PerturbQAError, match="No dev questions are held out.*set search_size"):
+        Study("paper", entropy_share=0.5, parameters={"check_share": True}).grid()
