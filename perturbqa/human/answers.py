@@ -1,6 +1,5 @@
 """People's answers, from the volunteer page's files and from Mechanical Turk's results."""
 
-import json
 import re
 import unicodedata
 from collections import defaultdict
@@ -11,17 +10,15 @@ from typing import NamedTuple
 
 from perturbqa.data.example import Span
 from perturbqa.errors import PerturbQAError
-from perturbqa.human.sheet import Row, read_sheet
+from perturbqa.human import turk
+from perturbqa.human.sheet import read_sheet
 from perturbqa.human.tasks import TASK_ID, Kit, Task
 
 _VOLUNTEER = ("task_id", "person", "span")
-_TURK = ("Input.task_id", "WorkerId", "Answer.span")
-_TURK_JSON = ("Input.task_id", "WorkerId", "Answer.taskAnswers")  # from a form without answer-format="flatten-objects"
 
 # As picker.js writes them. Offsets count code points, and sit inside a word so that no spreadsheet reformats them.
 _SPAN = re.compile(r"chars\[(\d{1,9}):(\d{1,9})\]")
 _NO_ANSWER = "no_answer"
-_BLANK = ("", "{}")  # Turk writes {} for an empty field
 
 
 @dataclass(frozen=True)
@@ -60,7 +57,7 @@ def read_answers(kit: Kit, paths: Sequence[Path]) -> tuple[list[Answer], list[st
         task = _task_of(entry, tasks, kit.study)
         if key in rejected:
             findings["rejected assignments, left out"].append(entry.place)
-        elif entry.span in _BLANK:
+        elif not entry.span:
             findings[f"rows with neither a span nor {_NO_ANSWER}, left out"].append(entry.place)
         elif key in kept:
             earlier, place = kept[key]
@@ -84,29 +81,16 @@ def read_answers(kit: Kit, paths: Sequence[Path]) -> tuple[list[Answer], list[st
 
 
 def _entries(path: Path) -> list[_Entry]:
-    layout, rows = read_sheet(path, [_VOLUNTEER, _TURK, _TURK_JSON], TASK_ID)
+    layout, rows = read_sheet(path, [_VOLUNTEER, *turk.LAYOUTS], TASK_ID)
     if not any(row.cells for row in rows):
         raise PerturbQAError(f"{path}: the file has a header but no answers")
     entries = []
     for row in rows:
-        task_id, person, span = (row[column] for column in layout)
-        text = row["text"] or row["Answer.text"]
-        if layout is _TURK_JSON and span:
-            span, text = _form_fields(row)
-        # A requester marks the Reject column before uploading it; the status changes only afterwards.
-        rejected = row["AssignmentStatus"].casefold() == "rejected" or bool(row["Reject"])
-        text = "" if text in _BLANK else text
+        cells = [row[column] for column in (*layout, "text")] if layout is _VOLUNTEER else turk.volunteers_cells(row)
+        task_id, person, span, text = cells
         person = unicodedata.normalize("NFC", person.casefold())  # a Mac may code the accents of one name otherwise
-        entries.append(_Entry(row.place, task_id.casefold(), person, span.casefold(), text, rejected))
+        entries.append(_Entry(row.place, task_id.casefold(), person, span.casefold(), text, turk.is_rejected(row)))
     return entries
-
-
-def _form_fields(row: Row) -> tuple[str, str]:
-    try:
-        (fields,) = json.loads(row["Answer.taskAnswers"])
-        return str(fields.get("span", "")), str(fields.get("text", ""))
-    except (ValueError, TypeError, AttributeError):
-        raise PerturbQAError(f"{row.place}: Answer.taskAnswers is not a JSON list of one object") from None
 
 
 def _task_of(entry: _Entry, tasks: dict[str, Task], study: str) -> Task:

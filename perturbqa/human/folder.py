@@ -11,14 +11,11 @@ from perturbqa.data.json_values import json_values
 from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
-from perturbqa.human.pages import turk_template, volunteer_page
+from perturbqa.human.pages import volunteer_page
 from perturbqa.human.tasks import FORMAT_VERSION, Kit
-from perturbqa.human.turk import batch_csv, oversized
 
 KEY = "answer_key.json"
 PAGE = "volunteer.html"
-BATCH = "turk_batch.csv"
-TEMPLATE = "turk_template.html"
 MODEL_INPUTS = "model_inputs.json"
 
 
@@ -27,8 +24,6 @@ def write_kit(kit: Kit, folder: Path) -> list[str]:
     contents = {
         KEY: kit.model_dump_json(indent=1).encode(),  # first: it marks a half-written folder as this study's
         PAGE: volunteer_page(kit).encode(),
-        BATCH: batch_csv(kit.tasks).encode("ascii"),
-        TEMPLATE: turk_template().encode("ascii"),
         MODEL_INPUTS: json.dumps(_model_inputs(kit)).encode(),
     }
     if folder.exists() and not folder.is_dir():
@@ -37,13 +32,14 @@ def write_kit(kit: Kit, folder: Path) -> list[str]:
     if KEY in present:
         if (held := read_kit(folder).study) != kit.study:
             raise PerturbQAError(f"{folder} holds another study ({held}), which its answers need; choose a new folder")
-    elif foreign := [name for name in present if (folder / name).read_bytes() != contents[name]]:
+    elif foreign := [name for name in present if kit.study.encode() not in (folder / name).read_bytes()]:
         raise PerturbQAError(f"{folder / foreign[0]} exists and is not this study's; choose a new folder")
     for name, content in contents.items():
         if name not in present:
             write_bytes(folder / name, content)
     kept = [f"already there and left as they are: {', '.join(present)}"] if present else []
-    return kept + _notes(kit)
+    unchanged = Counter(task.view for task in kit.tasks if not task.changed)
+    return kept + [f"tasks that {view} could not change, kept as in evaluation: {n}" for view, n in unchanged.items()]
 
 
 def read_kit(folder: Path) -> Kit:
@@ -68,11 +64,3 @@ def _model_inputs(kit: Kit) -> dict[str, Any]:
         for task in kit.tasks
     ]
     return {"version": "1.1", "data": [{"title": kit.study, "paragraphs": paragraphs}]}
-
-
-def _notes(kit: Kit) -> list[str]:
-    unchanged = Counter(task.view for task in kit.tasks if not task.changed)
-    notes = [f"tasks that {view} could not change, kept as in evaluation: {n}" for view, n in unchanged.items()]
-    if long := oversized(kit.tasks):
-        notes.append(f"passages too long for a spreadsheet's cell, and perhaps Turk: {len(long)} (first {long[0].id})")
-    return notes

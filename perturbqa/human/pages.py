@@ -1,4 +1,4 @@
-"""The three pages that share the span picker. Each holds its own scripts and styles."""
+"""The two pages that share the span picker. Each holds its own scripts and styles."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -17,12 +17,8 @@ def volunteer_page(kit: Kit) -> str:
     return _templates.get_template("volunteer.html").render(study=study)
 
 
-def turk_template() -> str:
-    return _templates.get_template("turk.html").render()
-
-
 def try_it_markup(tasks: Sequence[Task], questions: Mapping[str, str] | None = None) -> str:
-    """Unlike the other two, this holds the gold answers, since it scores in the reader's browser.
+    """Unlike the volunteer's page, this holds the gold answers, since it scores in the reader's browser.
 
     `questions` are the undamaged ones, by id. The results show them, or else those of the tasks.
     """

@@ -1,40 +1,26 @@
-"""The batch file for Mechanical Turk, which pasted each cell into the template as HTML.
+"""Result files that were downloaded from Mechanical Turk before it closed."""
 
-Turk has closed. Exports still hold its two files, for the programs that expect them.
-"""
+import json
 
-import csv
-import io
-import re
-from collections.abc import Sequence
+from perturbqa.errors import PerturbQAError
+from perturbqa.human.sheet import Row
 
-from perturbqa.human.tasks import Task
-
-# Markup, Turk's ${...}, all but printable ASCII (Turk refuses emoji), and spaces that might be trimmed.
-_UNSAFE = re.compile(r"""[&<>"$\\{}]|[^ -~]|(?<= ) | \Z""")
-# What no spreadsheet takes for a formula, number, date or truth value.
-_PROSE = re.compile(r"[A-Za-z](?:.{40}|.*\?)", re.DOTALL)
-_SPREADSHEET_CELL_LIMIT = 32_767
+_FORM = "Answer.taskAnswers"  # from a form without answer-format="flatten-objects"
+LAYOUTS = [("Input.task_id", "WorkerId", "Answer.span"), ("Input.task_id", "WorkerId", _FORM)]
 
 
-def batch_csv(tasks: Sequence[Task]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_ALL)
-    writer.writerow(["task_id", "question", "passage"])
-    writer.writerows([task.id, html_cell(task.question), html_cell(task.context)] for task in tasks)
-    return text.getvalue()
+def volunteers_cells(row: Row) -> list[str]:
+    """The task's id, the person, the span and its text, as a volunteer's file has them."""
+    span, text = row["Answer.span"], row["Answer.text"]
+    if row[_FORM] and not span:
+        try:
+            (fields,) = json.loads(row[_FORM])
+            span, text = str(fields.get("span", "")), str(fields.get("text", ""))
+        except (ValueError, TypeError, AttributeError):
+            raise PerturbQAError(f"{row.place}: {_FORM} is not a JSON list of one object") from None
+    return [row["Input.task_id"], row["WorkerId"], *("" if cell == "{}" else cell for cell in (span, text))]
 
 
-def html_cell(text: str) -> str:
-    """ASCII that a browser shows as `text`, character for character, and that a spreadsheet leaves alone."""
-    if text and not _PROSE.match(text):
-        return f"&#{ord(text[0])};{_escape(text[1:])}"
-    return _escape(text)
-
-
-def oversized(tasks: Sequence[Task]) -> list[Task]:
-    return [task for task in tasks if len(html_cell(task.context)) > _SPREADSHEET_CELL_LIMIT]
-
-
-def _escape(text: str) -> str:
-    return _UNSAFE.sub(lambda match: f"&#{ord(match[0])};", text)
+def is_rejected(row: Row) -> bool:
+    """A requester marks the Reject column before uploading it; the status changes only afterwards."""
+    return row["AssignmentStatus"].casefold() == "rejected" or bool(row["Reject"])

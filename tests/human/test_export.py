@@ -1,18 +1,14 @@
-import csv
-import html
 import json
 import re
+import shutil
 from collections import Counter
 
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
-from support import REAL_DATA, cli, example, needs_real_data, sample
+from support import REAL_DATA, ROOT, cli, example, needs_real_data, sample
 
 from perturbqa import PerturbQAError, load_config, locate, perturb, read, register
-from perturbqa.human.folder import BATCH, KEY, MODEL_INPUTS, PAGE, TEMPLATE, read_kit, write_kit
+from perturbqa.human.folder import KEY, MODEL_INPUTS, PAGE, read_kit, write_kit
 from perturbqa.human.tasks import draw_kit
-from perturbqa.human.turk import html_cell
 
 VIEWS = ["del_func", "del_que", "shuf_word", "shuf_sent"]
 
@@ -66,43 +62,30 @@ def test_what_is_handed_out_does_not_depend_on_the_secrets(kit, folder, tmp_path
     write_kit(kit.model_copy(update={"tasks": tasks}), tmp_path / "other")
     ours, theirs = contents(folder), contents(tmp_path / "other")
     assert [name for name in ours if ours[name] != theirs[name]] == [KEY]
-    for name in (PAGE, BATCH, TEMPLATE, MODEL_INPUTS):
+    for name in (PAGE, MODEL_INPUTS):
         assert not re.search(rb"del_|shuf|perturb", ours[name], re.IGNORECASE)
 
 
-def test_the_template_has_the_batchs_columns_as_its_only_variables(kit, folder):
-    with (folder / BATCH).open(encoding="ascii", newline="") as file:
-        rows = list(csv.DictReader(file))
-    assert [{name: html.unescape(cell) for name, cell in row.items()} for row in rows] == [t.shown() for t in kit.tasks]
-    assert re.findall(r"\$\{([^}]*)", (folder / TEMPLATE).read_text(encoding="ascii")) == list(rows[0])
+def test_an_export_is_three_files(folder):
+    assert set(contents(folder)) == {KEY, PAGE, MODEL_INPUTS}
 
 
-@pytest.mark.parametrize(
-    ("text", "cell"),
-    [
-        ("=1+1", "&#61;1+1"),
-        ("007", "&#48;07"),
-        ("May 5", "&#77;ay 5"),
-        ("Is ${x} <b> 😀?", "Is &#36;&#123;x&#125; &#60;b&#62; &#128512;?"),
-        ("", ""),
-    ],
-)
-def test_cells(text, cell):
-    assert html_cell(text) == cell
-
-
-@given(st.text("=+-@ \t\r\n<>&;#${}\"'aZ1?é😀", min_size=1))
-def test_a_cell_is_inert_and_loses_nothing(text):
-    cell = html_cell(text)
-    assert re.fullmatch(r"[A-Za-z&][ -~]*", cell) and cell == cell.strip() and not set(cell) & set("<>${}")
-    assert html.unescape(cell) == text
+@pytest.mark.parametrize("key_moved_away", [False, True])
+def test_a_folder_of_the_first_release_is_the_same_study_and_keeps_every_file(tmp_path, key_moved_away):
+    shutil.unpack_archive(ROOT / "tests" / "released" / "stored.zip", tmp_path)
+    before = contents(folder := tmp_path / "human")
+    assert "turk_batch.csv" in before
+    if key_moved_away:
+        (folder / KEY).unlink()
+    assert export(folder, "--per-perturbation", 2).exit_code == 0
+    assert contents(folder) == before
 
 
 def test_the_same_export_restores_missing_files_and_keeps_edited_ones(tmp_path):
     export(tmp_path)
-    (tmp_path / TEMPLATE).write_text("with our consent form")
+    (tmp_path / PAGE).write_text("with our consent form")
     before = contents(tmp_path)
-    (tmp_path / PAGE).unlink()
+    (tmp_path / MODEL_INPUTS).unlink()
     assert "left as they are" in export(tmp_path).stderr
     assert contents(tmp_path) == before
 

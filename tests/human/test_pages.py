@@ -1,4 +1,4 @@
-"""The three pages in real Chromium. Every answer here is scripted."""
+"""The two pages in real Chromium. Every answer here is scripted."""
 
 # ruff: noqa: F811 (pytest finds the imported fixtures by their names)
 
@@ -13,7 +13,7 @@ from support import cli, example, sample
 
 from perturbqa import load_config
 from perturbqa.human.chapter import try_it
-from perturbqa.human.folder import BATCH, PAGE, TEMPLATE
+from perturbqa.human.folder import PAGE
 from perturbqa.human.pages import ASSETS, try_it_markup, volunteer_page
 from perturbqa.human.tasks import draw_kit
 from perturbqa.metrics import f1
@@ -222,32 +222,6 @@ def test_without_storage_the_page_warns_and_still_saves(page, folder, tmp_path):
     assert not page.evaluate(leaving_is_free)
     assert [row["text"] for row in save(page, tmp_path / "a.csv")] == ["cat"]
     assert page.evaluate(leaving_is_free)
-
-
-def test_the_turk_template_in_a_stand_in_for_turk(page, kit, folder, tmp_path):
-    page.route("https://**", lambda route: route.fulfill(body="", content_type="text/javascript"))
-    with (folder / BATCH).open(encoding="ascii", newline="") as file:
-        rows = list(csv.DictReader(file))
-    results = [["WorkerId", "Input.task_id", "Answer.span", "Answer.text"]]
-    for task, row, words in zip(kit.tasks[2:], rows[2:], [["😀", "Zoë"], ["end"]], strict=True):
-        filled = (folder / TEMPLATE).read_text(encoding="ascii")
-        for name, cell in reversed(row.items()):  # so that a variable inside the passage would be filled too
-            filled = filled.replace(f"${{{name}}}", cell)
-        submit = "window.sent = [...new FormData(this).values()]; return false"
-        (tmp_path / "hit.html").write_text(f'<form onsubmit="{submit}">{filled}<button>Submit</button></form>')
-        page.goto((tmp_path / "hit.html").as_uri())
-        assert page.locator(".pq-passage").text_content() == task.context
-        assert page.locator(".pq-question").text_content() == task.question
-        press(page, "Submit")
-        assert page.evaluate("window.sent") is None and page.get_by_role("alert").is_visible()
-        for text in words:
-            word(page, text).click()
-        press(page, "Submit")
-        results.append(["A1", row["task_id"], *page.evaluate("window.sent")])
-    assert results[1][2:] == ["chars[0:11]", "? ? met Zoë"]
-    (tmp_path / "results.csv").write_text("\n".join(map(",".join, results)), encoding="utf-8")
-    result = scores(folder, tmp_path / "results.csv")
-    assert (result["del_que"], result["shuf_word"]) == ((pytest.approx(100 / 3), 1), (100, 1))
 
 
 def test_the_reader_sees_their_own_score(page, kit):

@@ -101,7 +101,7 @@ def test_mistaken_commands_get_one_line(folder, scripted, tmp_path):
         ([folder, answers, "--set", "keep_answer=false"], "fixed by the export"),
         ([tmp_path, answers], "no answer_key.json there"),
         ([folder, tmp_path / "gone.csv"], "gone.csv: No such file"),
-        ([folder, folder / "turk_batch.csv"], "turk_batch.csv: no line names the columns"),
+        ([folder, folder / "model_inputs.json"], "model_inputs.json: no line names the columns"),
     ]:
         result = cli("human", "score", *arguments)
         assert (result.exit_code, result.stdout) == (1, "")

@@ -1,6 +1,5 @@
 // The span picker, which drives the markup of picker.html.
 // A choice is null (not made yet), NO_ANSWER, or [start, end] in code points, as Python counts them.
-// Use no template literals here: Mechanical Turk would take them for its own variables.
 
 const NO_ANSWER = "no_answer";
 
