@@ -4,6 +4,7 @@ Questions are bootstrapped. Seeds are too few for that, so their spread is added
 """
 
 from collections.abc import Callable
+from statistics import NormalDist
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,8 @@ Array = NDArray[np.float64]
 
 DRAWS = 2000
 _CELLS = 50_000  # resampled at a time, which keeps them in the processor's cache
+_Z = NormalDist().inv_cdf(0.975)
+_VARIED = 10  # questions that differ from the commonest value, as in the rule of ten successes and ten failures
 
 
 class Interval(NamedTuple):
@@ -76,6 +79,26 @@ def interval_of(values: Array, comparisons: int = 1) -> Interval:
 
 def mean_interval(values: Array) -> Interval:
     return interval_of(resampled_means(values))
+
+
+def bounded_mean_interval(values: Array, least: float, most: float) -> Interval:
+    """For one value for each question, from `least` to `most`: the bootstrap's interval, if it has enough to resample.
+
+    It cannot imagine a question unlike those that it saw, so three right answers would give [100, 100].
+    """
+    _, alike = np.unique(values.round(4), return_counts=True)
+    is_varied = len(values) - alike.max() >= _VARIED
+    return mean_interval(values[None]) if is_varied else wilson_interval(values, least, most)
+
+
+def wilson_interval(values: Array, least: float, most: float) -> Interval:
+    """Wilson's interval, with the values' own variance. For a share, that is the usual one."""
+    value, count = float(values.mean()), len(values)
+    centre = (count * value + _Z**2 * (least + most) / 2) / (count + _Z**2)
+    radius = _Z * float(np.sqrt(count * values.var() + (_Z * (most - least) / 2) ** 2)) / (count + _Z**2)
+    # Only rounding could take it out of the range, or off the value.
+    low, high = np.clip([centre - radius, centre + radius], least, most).tolist()
+    return Interval(value, min(low, value), max(high, value))
 
 
 def difference_interval(treated: Array, control: Array, stream: int = 0) -> Interval:

@@ -8,13 +8,14 @@ import pytest
 import torch
 import transformers
 from browser import browser, page  # noqa: F401
+from scipy.stats import binomtest
 from support import REAL_DATA, cli, example, needs_real_data, sample, write, write_csv
 
 import perturbqa
 from perturbqa.auditing.audit import Audit, reference_audit
 from perturbqa.auditing.chapter import audit_from
 from perturbqa.auditing.example import DATA, MODEL, example_audit
-from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases, find_repeats
+from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
 from perturbqa.auditing.report import report, summary, write_page
 from perturbqa.metrics import f1
 from perturbqa.perturbations.view import View
@@ -47,12 +48,16 @@ def test_clean_scores_equal_those_of_plain_transformers(tiny_model, file, kind):
     assert not (file.parent / "out" / "checkpoints").exists() and (file.parent / "out" / "audit.html").is_file()
 
 
+def names(count):
+    return [ascii_lowercase[n % 26] * (1 + n // 26) for n in range(count)]
+
+
 def rows(spans, confidence, first_position=None, changed=None):
     count = len(spans)
     starts, ends = zip(*spans, strict=True)
     constant = {name: [0.5] * count for name in ("em", "f1", "entropy", "effect")} | {"ceiling": [4] * count}
     own = {"confidence": confidence, "first_position": first_position or [0] * count, "changed": changed or [1] * count}
-    return Rows(id=list(ascii_lowercase[:count]), start=starts, end=ends, **constant, **own)
+    return Rows(id=names(count), start=starts, end=ends, **constant, **own)
 
 
 def audit_of(examples, clean, perturbed, **fields):
@@ -71,7 +76,7 @@ def test_counts_and_shares_by_hand():
     answer = "still sure on 2 of 3, against 2 when clean; 1 with the same answer (it could not change 1 more)"
     assert answer in summary(audit).splitlines()[3] and answer in report(audit).markup
     assert [case.perturbed.original.id for case in audit.views["del_que"].cases] == ["c", "a", "b"]
-    assert [case.confidence for case in find_repeats(examples, View("del_que"), clean, perturbed)] == [0.5, 0.2]
+    assert [case.confidence for case in audit.views["del_que"].repeats] == [0.5, 0.2]
     result = audit.as_json()
     assert (result["clean"]["sure"], result["del_que"]["sure"]) == pytest.approx((75, 200 / 3))
     measured = [result["del_que"][key] for key in ("repeats", "repeats_confidently", "abstains", "changed")]
@@ -134,6 +139,25 @@ def test_questions_that_score_alike_give_no_interval_of_zero_width(questions):
         low, high = result[f"{key}_interval"]
         assert low - 1e-9 <= result[key] <= high + 1e-9 and high - low > 0.1, key
     assert result["f1_interval"] == pytest.approx(result["sure_interval"])  # Wilson's, for n of n
+
+
+def test_one_odd_question_among_alike_ones_does_not_narrow_the_interval():
+    nearly = rows([(4, 7)] * 12, [0.9] * 12).model_copy(update={"f1": [1.0] * 11 + [0.9]})
+    _, low, high = ViewResult(nearly).interval("f1")
+    assert low < 75.8 and high <= 100  # Wilson's bound for 12 of 12
+
+
+@pytest.mark.parametrize("sure", [0, 1, 15, 30])
+def test_a_share_has_scipys_interval(sure):
+    view = ViewResult(rows([(4, 7)] * 30, [0.9] * sure + [0.1] * (30 - sure)))
+    expected = binomtest(sure, 30).proportion_ci(method="wilson")
+    assert view.interval("sure")[1:] == pytest.approx([100 * expected.low, 100 * expected.high])
+
+
+def test_rounding_makes_no_interval_of_zero_width():
+    examples, alike = [example("The cat.", "cat", id=name) for name in names(1000)], rows([(4, 7)] * 1000, [1] * 1000)
+    text = summary(audit_of(examples, alike, alike))
+    assert "100 [99, 100]" in text and "0 [0, 1]" in text and not re.search(r"\[(\S+), \1\]", text)
 
 
 def test_replacing_the_page_of_another_audit_is_mentioned(tiny_model, file):

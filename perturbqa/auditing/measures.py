@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from scipy.stats import binomtest, norm
 
 from perturbqa.data.example import Example, Span
-from perturbqa.intervals import Array, Interval, difference_interval, mean_interval
+from perturbqa.intervals import Array, Interval, bounded_mean_interval, wilson_interval
 from perturbqa.metrics import answer_words
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.view import View
@@ -16,7 +15,6 @@ from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import Rows
 
 CONFIDENT = 0.5  # more likely than all other spans together
-FEW = 10  # below this many questions, a bootstrap has too little to resample
 
 
 @dataclass(frozen=True)
@@ -34,9 +32,6 @@ class Case:
         """As exact match would judge it."""
         words = answer_words(self.perturbed.original.context[slice(*self.clean_span)])
         return bool(words) and words == answer_words(self.perturbed.answer_text(self.span))
-
-
-Repeat = Case  # its name in the first release
 
 
 @dataclass(frozen=True)
@@ -67,18 +62,16 @@ class ViewResult:
         values = self.values(measure)
         if not len(values):
             return None
-        if MEASURES[measure].is_share:  # a bootstrap would call 0 of 20 certain
-            low, high = binomtest(self.count(measure), len(values)).proportion_ci(method="wilson")
-            return Interval(float(values.mean()), 100 * float(low), 100 * float(high))
-        bootstrap = mean_interval(values[None, np.argsort(self.rows.id)])  # the book's order, so its draws too
-        return _widened(bootstrap, len(values), 0, self.largest(measure))
+        if MEASURES[measure].is_share:
+            return wilson_interval(values, 0, 100)
+        in_order = values[np.argsort(self.rows.id)]  # the book's order, so its draws too
+        return bounded_mean_interval(in_order, 0, self.largest(measure))
 
     def minus(self, other: "ViewResult", measure: str) -> Interval | None:
         """The difference from another model on the same questions, paired."""
         if not len(values := self.values(measure)):
             return None
-        bootstrap = difference_interval(values[None], other.values(measure)[None])
-        return _widened(bootstrap, len(values), -other.largest(measure), self.largest(measure))
+        return bounded_mean_interval(values - other.values(measure), -other.largest(measure), self.largest(measure))
 
     def largest(self, measure: str) -> float:
         return {"entropy": max(self.rows.ceiling), "confidence": 1}.get(measure, 100)
@@ -126,21 +119,3 @@ def find_cases(examples: Sequence[Example], view: View, clean: Rows, rows: Rows)
             perturbed = view(example, EVALUATION_SEED)
             cases.append(Case(perturbed, before, after, clean.confidence[index], rows.confidence[index]))
     return sorted(cases, key=lambda case: -case.confidence)
-
-
-def find_repeats(examples: Sequence[Example], view: View, clean: Rows, rows: Rows) -> list[Case]:
-    """Only the cases that kept their answer."""
-    return [case for case in find_cases(examples, view, clean, rows) if case.is_same]
-
-
-def _widened(bootstrap: Interval, questions: int, least: float, most: float) -> Interval:
-    """A bootstrap cannot imagine a question unlike those that it saw, so two right answers would give [100, 100].
-
-    Wilson's interval for 0 of n bounds the share of such questions. Let that share score anything in the range.
-    """
-    if questions >= FEW and not np.isclose(bootstrap.low, bootstrap.high):
-        return bootstrap
-    z_squared = float(norm.ppf(0.975)) ** 2
-    unseen, value = z_squared / (questions + z_squared), bootstrap.value
-    low, high = value - unseen * (value - least), value + unseen * (most - value)
-    return Interval(value, min(low, bootstrap.low), max(high, bootstrap.high))

@@ -12,7 +12,7 @@ import pandas as pd
 
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.cases import worst_cases
-from perturbqa.auditing.measures import CONFIDENT, FEW, MEASURES, ViewResult
+from perturbqa.auditing.measures import CONFIDENT, MEASURES, ViewResult
 from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
@@ -117,11 +117,9 @@ def _has_text(audit: Audit) -> bool:
 
 
 def _scale(audit: Audit) -> str:
-    are_few = len(audit.views[CLEAN].rows.id) < FEW
     return (
         f"Entropy is in nats, from 0 for certainty to {fmean(audit.views[CLEAN].rows.ceiling):.2f} for none. "
-        "Confidence is the probability of the predicted span. Brackets are 95% intervals over questions"
-        + (", widened because there are so few." if are_few else ".")
+        "Confidence is the probability of the predicted span. Brackets are 95% intervals over questions."
         + (f" {OLD_ANSWER_LEGEND}" if audit.views.keys() & natural_names() else "")
     )
 
@@ -164,7 +162,7 @@ def _frame(
         if not any(audit.views[view].tested):
             return _NOT_TESTED if measure == measures[0] else _NO_VALUE
         interval = find(view, measure)
-        return with_interval(interval, f"{sign}.{MEASURES[measure].decimals}f") if interval else _NO_VALUE
+        return _rounded(interval, sign, MEASURES[measure].decimals) if interval else _NO_VALUE
 
     columns = {MEASURES[measure].title: [cell(view, measure) for view in audit.views] for measure in measures}
     frame = pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
@@ -173,6 +171,13 @@ def _frame(
         frame.insert(1, OLD_ANSWER, frame["F1"].where(is_natural, _NO_VALUE))
         frame.loc[is_natural, "F1"] = _NO_VALUE
     return frame.loc[:, (frame != _NO_VALUE).any()]
+
+
+def _rounded(interval: Interval, sign: str, decimals: int) -> str:
+    value, low, high = interval
+    if round(low, decimals) == round(high, decimals):  # 0 of 1,000 must not read as [0, 0]
+        low, high = math.floor(low * 10**decimals) / 10**decimals, math.ceil(high * 10**decimals) / 10**decimals
+    return with_interval(Interval(value, low, high), f"{sign}.{decimals}f")
 
 
 def _papers_tables(audit: Audit) -> list[Html]:

@@ -11,7 +11,7 @@ import numpy as np
 
 from perturbqa.human.answers import Answer
 from perturbqa.human.tasks import Kit, Task
-from perturbqa.intervals import mean_interval
+from perturbqa.intervals import bounded_mean_interval
 from perturbqa.metrics import answer_words, f1
 
 
@@ -78,7 +78,7 @@ def _score_view(answers: Sequence[Answer], exported: int, predictions: Mapping[s
         model_f1=_percent(model),
         model_f1_interval=_interval(model),
         model_lead=_percent(lead),
-        model_lead_interval=_interval(lead),
+        model_lead_interval=_interval(lead, least=-100),
     )
 
 
@@ -99,8 +99,8 @@ def _percent(values: Sequence[float]) -> float | None:
     return 100 * fmean(values) if values else None
 
 
-def _interval(values: Sequence[float]) -> tuple[float, float] | None:
+def _interval(values: Sequence[float], least: float = 0) -> tuple[float, float] | None:
     if len(values) < 2:
         return None
-    interval = mean_interval(100 * np.array([values]))
+    interval = bounded_mean_interval(100 * np.array(values), least, 100)
     return interval.low, interval.high

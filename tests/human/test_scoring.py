@@ -1,6 +1,8 @@
 import json
+from statistics import fmean
 
 import pytest
+from scipy.stats import binom
 from support import cli, example, write
 
 from perturbqa import Example, load_config
@@ -23,6 +25,13 @@ def scores(folder, *arguments):
     return json.loads(result.stdout)
 
 
+def by_wilson(mean, deviation, least):
+    """For two tasks, on a scale from `least` to 1."""
+    z = 1.959964
+    centre, radius = 2 * mean + z**2 * (1 + least) / 2, z * (2 * deviation**2 + z**2 * (1 - least) ** 2 / 4) ** 0.5
+    return [100 * (centre + sign * radius) / (2 + z**2) for sign in (-1, 1)]
+
+
 def test_scores_by_hand(kit, folder, scripted, tmp_path):
     predictions = write(
         tmp_path / "p.json", dict(zip([t.id for t in kit.tasks], ["cat", "won", "Zoë", ""], strict=True))
@@ -31,7 +40,7 @@ def test_scores_by_hand(kit, folder, scripted, tmp_path):
     assert list(result) == list(kit.views)
     expected = {
         "f1": 100 * (5 / 9 + 1) / 2,
-        "f1_interval": [100 * 5 / 9, 100],  # a quarter of all resamples hold one task twice
+        "f1_interval": by_wilson(7 / 9, 2 / 9, 0),
         "n": 2,
         "exported": 2,
         "answers": 4,
@@ -42,14 +51,44 @@ def test_scores_by_hand(kit, folder, scripted, tmp_path):
         "three_agree": 0,
         "n_with_three": 1,
         "model_f1": 100 * (2 / 3 + 0) / 2,
-        "model_f1_interval": [0, 100 * 2 / 3],
+        "model_f1_interval": by_wilson(1 / 3, 1 / 3, 0),
         "model_lead": 100 * (1 / 9 - 1) / 2,
-        "model_lead_interval": [-100, 100 / 9],
+        "model_lead_interval": by_wilson(-4 / 9, 5 / 9, -1),
     }
     assert result["del_func"] == {name: pytest.approx(value) for name, value in expected.items()}
     all_empty = {"f1": 0, "f1_interval": None, "empty": 100, "pair_f1": 100, "three_agree": 100}
     assert all_empty.items() <= result["del_que"].items()
     assert {"f1": None, "n": 0, "exported": 1, "model_f1": None}.items() <= result["shuf_word"].items()
+
+
+def scores_of_tasks(kit, people_are_right, model_is_right):
+    """One scripted answer to each of as many copies of the first task."""
+    tasks = [kit.tasks[0].model_copy(update={"id": f"{n:04}"}) for n in range(len(people_are_right))]
+    answers = [
+        Answer(task, "a", (4, 13) if right else None) for task, right in zip(tasks, people_are_right, strict=True)
+    ]
+    predictions = {task.id: "black cat" * model_is_right for task in tasks}
+    return score_answers(kit.model_copy(update={"tasks": tasks}), answers, predictions)["del_func"]
+
+
+@pytest.mark.parametrize(("tasks", "wilsons"), [(3, 43.85), (30, 88.65)])
+def test_tasks_that_are_all_right_justify_no_more_than_wilsons_interval(kit, tasks, wilsons):
+    result = scores_of_tasks(kit, [True] * tasks, model_is_right=False)
+    assert result.f1_interval == pytest.approx((wilsons, 100), abs=0.01)
+    assert result.model_f1_interval == pytest.approx((0, 100 - wilsons), abs=0.01)
+    assert result.model_lead_interval == pytest.approx((-100, 100 - 2 * wilsons), abs=0.01)
+
+
+@pytest.mark.parametrize("tasks", [3, 10, 25])
+def test_intervals_cover_the_truth_and_stay_in_range(kit, tasks):
+    """Exactly, over every number of right answers."""
+    found = [scores_of_tasks(kit, [n < right for n in range(tasks)], True).f1_interval for right in range(tasks + 1)]
+    assert all(0 <= low < high <= 100 for low, high in found)
+    coverage = [
+        sum(binom.pmf(right, tasks, truth / 100) for right, (low, high) in enumerate(found) if low <= truth <= high)
+        for truth in range(5, 100, 5)
+    ]
+    assert fmean(coverage) > 0.94 and min(coverage) > 0.85  # with counts, no interval has 95% at every truth
 
 
 def test_with_four_people_agreement_is_over_every_three_of_them(folder, scripted):
@@ -65,7 +104,7 @@ def test_a_span_without_words_does_not_agree_with_no_answer(folder, scripted):
 
 def test_the_table_goes_to_standard_output_and_notes_to_standard_error(folder, scripted):
     result = cli("human", "score", folder, scripted(*SCRIPT))
-    assert "77.8 [55.6, 100.0]" in result.stdout and "model" not in result.stdout
+    assert "77.8 [{:.1f}, {:.1f}]".format(*by_wilson(7 / 9, 2 / 9, 0)) in result.stdout and "model" not in result.stdout
     assert result.stderr == "Note: tasks that nobody answered, left out: 1 of 4\n"
 
 
