@@ -2,6 +2,7 @@ import json
 import pickle
 import re
 import shutil
+from pathlib import Path
 from string import ascii_lowercase
 
 import pytest
@@ -160,10 +161,30 @@ def test_rounding_makes_no_interval_of_zero_width():
     assert "100 [99, 100]" in text and "0 [0, 1]" in text and not re.search(r"\[(\S+), \1\]", text)
 
 
-def test_replacing_the_page_of_another_audit_is_mentioned(tiny_model, file):
-    other = write_csv(file.with_name("other.csv"), sample("dev")[8:10])
-    notes = [re.findall("replaced.*“(.*)”", run(tiny_model("bert"), data).stderr) for data in (file, file, other)]
-    assert notes == [[], [], ["Audit of tiny-bert on mine.csv"]]
+def test_each_audit_into_one_folder_has_its_own_page_and_a_repeat_adds_none(tiny_model, file):
+    bert, namesake = tiny_model("bert"), shutil.copytree(tiny_model("roberta"), file.parent / "other" / "tiny-bert")
+    other = write_csv(namesake.with_name(file.name), sample("dev")[8:10])
+    audits = [(bert, file), (namesake, file), (bert, other), (bert, file, "--set", "max_answer_length=1")]
+    audits.append((bert, file, "--baseline", namesake))
+    pages = {}
+    for arguments in [*audits, *audits]:
+        path = Path(run(*arguments, "--out", file.parent).stderr.split(" is at ")[1].strip())
+        assert pages.setdefault(arguments, (path.name, path.read_bytes())) == (path.name, path.read_bytes())
+    assert [name for name, _ in pages.values()] == ["audit.html", *(f"audit-{n}.html" for n in (2, 3, 4, 5))]
+    assert {path.name: path.read_bytes() for path in path.parent.glob("*.html")} == dict(pages.values())
+
+
+def test_a_page_that_the_user_or_an_earlier_version_wrote_or_edited_is_kept(tmp_path):
+    spans = rows([(4, 7)], [0.9])
+    audit = audit_of([example("The cat.", "cat", id="a")], spans, spans)
+    (tmp_path / "audit.html").write_text("<title>Audit of my own</title>")
+    edited = write_page(audit, tmp_path)
+    edited.write_bytes(edited.read_bytes() + b"<p>My remarks")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert write_page(audit, tmp_path).name == "audit-3.html"
+    assert len(before) == 2 and {path: path.read_bytes() for path in before} == before
+    edited.unlink()
+    assert write_page(audit, tmp_path).name == "audit-3.html"
 
 
 def test_the_stored_example_fits_todays_sample_and_perturbations():

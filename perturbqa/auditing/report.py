@@ -1,10 +1,10 @@
 """An audit as a summary for the terminal, and as HTML. Both begin with the answer."""
 
 import math
-import re
+import os
 import textwrap
 from collections.abc import Callable, Sequence
-from html import unescape
+from itertools import chain, count, filterfalse
 from pathlib import Path
 from statistics import fmean
 
@@ -16,16 +16,14 @@ from perturbqa.auditing.measures import CONFIDENT, MEASURES, ViewResult
 from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
-from perturbqa.files import digest, write_bytes
+from perturbqa.files import write_bytes
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.natural import OLD_ANSWER, OLD_ANSWER_LEGEND
 from perturbqa.perturbations.registry import PAPER, natural_names
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.progress import say
 from perturbqa.results.paper import PAPER_CEILING, untreated_table
 from perturbqa.study.search import ENTROPY_MARGIN
 
-PAGE = "audit.html"
 _SCORES = ("f1", "entropy", "confidence")
 _SHARES = ("sure", "repeats", "repeats_confidently", "abstains")
 _NO_VALUE, _NOT_TESTED = "–", "not tested"
@@ -83,19 +81,22 @@ def report(audit: Audit) -> Html:
 
 
 def write_page(audit: Audit, folder: Path) -> Path:
-    """One file that needs no network, and may load nothing and run no script."""
-    path, identity = folder / PAGE, digest([audit.model, audit.data.sha256])
-    earlier = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-    page = render("page.html", title=f"Audit of {_subject(audit)}", identity=identity, report=report(audit))
-    write_bytes(path, page.markup.encode(errors="replace"))
-    if identity not in earlier and (replaced := re.search("<title>(.*?)</title>", earlier)):
-        note = f"Note: this replaced an earlier page, “{unescape(replaced[1])}”. Its records are kept."
-        say(f"\n{note}\nTo keep both pages, give each audit its own `out` folder.")
+    """One file that needs no network, and may load nothing and run no script.
+
+    The same audit makes the same page. Any other content may be another audit's or the user's, so it keeps its name.
+    """
+    page = render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit)).markup.encode(
+        errors="replace"
+    )
+    same = (path for path in sorted(folder.glob("audit*.html")) if path.is_file() and path.read_bytes() == page)
+    names = (folder / (f"audit-{number}.html" if number > 1 else "audit.html") for number in count(1))
+    path = next(chain(same, filterfalse(os.path.lexists, names)))
+    write_bytes(path, page)
     return path
 
 
 def _subject(audit: Audit) -> str:
-    return f"{Path(audit.model).name} on {title_of(audit.data.name)}"
+    return f"{audit.model} on {title_of(audit.data.name)}"
 
 
 def _answers(audit: Audit) -> dict[str, str]:
