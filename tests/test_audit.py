@@ -72,7 +72,7 @@ def test_counts_and_shares_by_hand():
     examples = [example("The cat saw a Cat and a dog.", "dog", id=name) for name in "abcd"]
     clean = rows([(4, 7)] * 4, [0.9, 0.9, 0.4, 0.9])
     # Another mention and sure; the same span but unsure; another answer; a question that was not changed.
-    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.8, 0.9], [0, 0.7, 0, 0], [1, 1, 1, 0])
+    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.8, 0.9], [0, 0.1, 0, 0], [1, 1, 1, 0])
     audit = audit_of(examples, clean, perturbed)
     answer = "still sure on 2 of 3, against 2 when clean; 1 with the same answer (it could not change 1 more)"
     assert answer in summary(audit).splitlines()[3] and answer in report(audit).markup
@@ -81,9 +81,39 @@ def test_counts_and_shares_by_hand():
     result = audit.as_json()
     assert (result["clean"]["sure"], result["del_que"]["sure"]) == pytest.approx((75, 200 / 3))
     measured = [result["del_que"][key] for key in ("repeats", "repeats_confidently", "abstains", "changed")]
-    assert measured == pytest.approx([200 / 3, 100 / 3, 25, 3])
+    assert measured == pytest.approx([200 / 3, 100 / 3, 0, 3])
     assert result["clean"]["repeats"] is None
     assert result["clean"]["abstains_interval"] == pytest.approx([0, 49], abs=0.1)  # Wilson's, for 0 of 4
+
+
+def test_abstention_is_no_answer_before_or_after():
+    examples = [example("Leeds beat Derby.", "Leeds", id=name) for name in "abcd"]
+    # The best span is always the same. It is chosen both times, only when clean, only when destroyed, and never.
+    clean = rows([(0, 5)] * 4, [0.9, 0.9, 0.1, 0.1], [0, 0, 0.4, 0.4])
+    audit = audit_of(examples, clean, rows([(0, 5)] * 4, [0.8, 0.2, 0.7, 0.1], [0, 0.3, 0, 0.4]))
+    answer = "still sure on 2 of 4, against 2 when clean; 1 with the same answer; abstains on 2 of 4, against 2"
+    text, markup = summary(audit), report(audit).markup
+    assert all(answer in shown and "F1, no answer as 0" in shown for shown in (text, markup))
+    assert markup.count('class="case"') == 2 and markup.count("<mark>") == 3 and markup.count("it abstains</") == 1
+    result = audit.as_json()["del_que"]
+    keys = ("repeats", "repeats_confidently", "abstains", "f1", "f1_with_abstention")
+    assert [result[key] for key in keys] == [25, 25, 50, 50, 25]
+
+
+@pytest.mark.parametrize("abstains", [False, True])
+def test_a_model_that_always_abstains_shows_no_answer_and_is_not_likened_to_the_papers(abstains):
+    examples = [example("Leeds beat Derby.", "Leeds", id=name) for name in names(20)]
+    always = rows([(0, 5)] * 20, [0.02] * 20, [0.7 * abstains] * 20).model_copy(update={"ceiling": [11.9] * 20})
+    audit = audit_of(examples, always, always, is_on_squad_dev=True)
+    text, markup = summary(audit), report(audit).markup
+    for shown in (text, markup):
+        for said in ("abstains on 20 of 20", "no answer, on 20 of 20 clean", "it abstains on", "no answer as 0"):
+            assert (said in shown) == abstains
+    assert "Table 3" in markup and ("do not compare" in markup) == abstains == ("<mark>" not in markup)
+    assert audit.as_json()["del_que"]["repeats"] == 100 * (not abstains)
+    answering = rows([(0, 5)] * 20, [0.9] * 20)
+    against = summary(audit_of(examples, answering, answering, baseline=audit))
+    assert ("Of the baseline: The model abstains" in against) == abstains
 
 
 def test_a_model_that_is_sure_of_wrong_answers_is_counted_and_shown():

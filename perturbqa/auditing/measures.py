@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from perturbqa.data.example import Example, Span
 from perturbqa.intervals import Array, Interval, bounded_mean_interval, wilson_interval
@@ -19,17 +20,19 @@ CONFIDENT = 0.5  # more likely than all other spans together
 
 @dataclass(frozen=True)
 class Case:
-    """One question that a perturbation changed, with the model's answer before and after."""
+    """One question that a perturbation changed, with the model's answer before and after. None: it abstained."""
 
     perturbed: Perturbed
-    clean_span: Span
-    span: Span
+    clean_span: Span | None
+    span: Span | None
     clean_confidence: float
     confidence: float
 
     @property
     def is_same(self) -> bool:
         """As exact match would judge it."""
+        if self.clean_span is None or self.span is None:
+            return False
         words = answer_words(self.perturbed.original.context[slice(*self.clean_span)])
         return bool(words) and words == answer_words(self.perturbed.answer_text(self.span))
 
@@ -58,6 +61,11 @@ class ViewResult:
     def count(self, share: str) -> int:
         return int(np.count_nonzero(self.values(share)))
 
+    def abstained(self, when_clean: bool = False) -> int:
+        """Among the questions that were tested."""
+        rows = self.clean if when_clean and self.clean else self.rows
+        return int(np.count_nonzero(abstentions(rows) & self.tested))
+
     def interval(self, measure: str) -> Interval | None:
         values = self.values(measure)
         if not len(values):
@@ -77,17 +85,15 @@ class ViewResult:
         return {"entropy": max(self.rows.ceiling), "confidence": 1}.get(measure, 100)
 
     def sure(self, rows: Rows | None) -> list[float]:
-        return [100.0 * (p >= CONFIDENT) for p in np.compress(self.tested, rows.confidence)] if rows else []
+        if rows is None:
+            return []
+        return list(100.0 * np.compress(self.tested, (np.array(rows.confidence) >= CONFIDENT) & ~abstentions(rows)))
 
     def repeated(self, confidence: float) -> list[float]:
         if self.repeats is None:
             return []
         ids = {case.perturbed.original.id for case in self.repeats if case.confidence >= confidence}
         return [100.0 * (name in ids) for name, changed in zip(self.rows.id, self.rows.changed, strict=True) if changed]
-
-    def abstained(self) -> list[float]:
-        pairs = zip(self.rows.first_position, self.rows.confidence, strict=True)
-        return [100.0 * (no_answer > answer) for no_answer, answer in pairs]
 
 
 @dataclass(frozen=True)
@@ -100,22 +106,37 @@ class Measure:
 
 MEASURES = {
     "f1": Measure("F1", 1, lambda view: [100 * f1 for f1 in view.rows.f1]),
+    "f1_with_abstention": Measure(
+        "F1, no answer as 0", 1, lambda view: list(view.values("f1") * ~abstentions(view.rows))
+    ),
     "entropy": Measure("entropy", 2, lambda view: view.rows.entropy),
     "confidence": Measure("confidence", 2, lambda view: view.rows.confidence),
     "sure": Measure("sure, %", 0, lambda view: view.sure(view.rows), True),
     "sure_when_clean": Measure("sure when clean, %", 0, lambda view: view.sure(view.clean), True),
     "repeats": Measure("same answer, %", 0, lambda view: view.repeated(0), True),
     "repeats_confidently": Measure("same and sure, %", 0, lambda view: view.repeated(CONFIDENT), True),
-    "abstains": Measure("abstains, %", 0, ViewResult.abstained, True),
+    "abstains": Measure("abstains, %", 0, lambda view: list(100.0 * abstentions(view.rows)), True),
 }
+
+
+def abstentions(rows: Rows) -> NDArray[np.bool_]:
+    """A record holds the best span even where the model prefers the first position, which means "no answer"."""
+    return np.greater(rows.first_position, rows.confidence)
 
 
 def find_cases(examples: Sequence[Example], view: View, clean: Rows, rows: Rows) -> list[Case]:
     """The most confident first, whatever the answer."""
-    cases = []
-    for index, example in enumerate(examples):
-        if rows.changed[index]:
-            before, after = ((own.start[index], own.end[index]) for own in (clean, rows))
-            perturbed = view(example, EVALUATION_SEED)
-            cases.append(Case(perturbed, before, after, clean.confidence[index], rows.confidence[index]))
+    before, after = _answers(clean), _answers(rows)
+    cases = [
+        Case(
+            view(example, EVALUATION_SEED), before[index], after[index], clean.confidence[index], rows.confidence[index]
+        )
+        for index, example in enumerate(examples)
+        if rows.changed[index]
+    ]
     return sorted(cases, key=lambda case: -case.confidence)
+
+
+def _answers(rows: Rows) -> list[Span | None]:
+    spans = zip(rows.start, rows.end, strict=True)
+    return [None if abstains else span for span, abstains in zip(spans, abstentions(rows), strict=True)]

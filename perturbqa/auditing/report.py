@@ -11,8 +11,7 @@ from statistics import fmean
 import pandas as pd
 
 from perturbqa.auditing.audit import Audit
-from perturbqa.auditing.cases import worst_cases
-from perturbqa.auditing.measures import CONFIDENT, MEASURES, ViewResult
+from perturbqa.auditing.measures import CONFIDENT, MEASURES, Case, ViewResult
 from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
@@ -24,7 +23,8 @@ from perturbqa.perturbations.view import CLEAN
 from perturbqa.results.paper import PAPER_CEILING, untreated_table
 from perturbqa.study.search import ENTROPY_MARGIN
 
-_SCORES = ("f1", "entropy", "confidence")
+_CASES_PER_VIEW = 3
+_SCORES = ("f1", "f1_with_abstention", "entropy", "confidence")
 _SHARES = ("sure", "repeats", "repeats_confidently", "abstains")
 _NO_VALUE, _NOT_TESTED = "–", "not tested"
 _QUESTION = "Is the model still sure when the text is destroyed?"
@@ -34,6 +34,9 @@ _SURE = (
 )
 _REPEATS = "Same answer: as on the clean input, among the questions that the perturbation changed."
 _ABSTAINS = "Abstains: prefers the first position, which means no answer, to its best span."
+_NOT_COMPARABLE = (
+    "This model abstains, and the paper's were not trained to. Abstaining lowers entropy, so these do not compare."
+)
 
 
 def summary(audit: Audit) -> str:
@@ -75,7 +78,8 @@ def report(audit: Audit) -> Html:
         warnings=_warnings(audit),
         tables=tables,
         shares=shares,
-        cases=worst_cases(audit),
+        surest=_surest(audit),
+        abstains=_abstains(audit),
         notes=_notes(audit),
     )
 
@@ -110,11 +114,36 @@ def _answer(view: ViewResult) -> str:
     answer = f"still sure on {view.count('sure'):,} of {tested:,}, against {view.count('sure_when_clean'):,} when clean"
     if view.cases and view.count("sure"):
         answer += f"; {view.count('repeats_confidently'):,} with the same answer"
+    if view.abstained() or view.abstained(when_clean=True):
+        answer += f"; abstains on {view.abstained():,} of {tested:,}, against {view.abstained(when_clean=True):,}"
     return f"{answer} (it could not change {unchanged:,} more)" if unchanged else answer
 
 
 def _has_text(audit: Audit) -> bool:
     return any(view.cases for view in audit.views.values())
+
+
+def _abstains(audit: Audit) -> bool:
+    return any(view.count("abstains") for view in audit.views.values())
+
+
+def _surest(audit: Audit) -> dict[str, list[Case]]:
+    """For each perturbation whose text is known. To abstain is to notice the damage, so that is no bad case."""
+    views = {name: view.cases for name, view in audit.views.items() if view.cases}
+    return {name: [case for case in cases if case.span][:_CASES_PER_VIEW] for name, cases in views.items()}
+
+
+def _abstention_warnings(audit: Audit) -> list[str]:
+    if not _abstains(audit):
+        return []
+    clean = audit.views[CLEAN]
+    destroyed = [view for name, view in audit.views.items() if name != CLEAN]
+    return [
+        f"The model abstains, or says that there is no answer, on {clean.abstained():,} of {len(clean.tested):,} clean "
+        f"questions and {sum(view.abstained() for view in destroyed):,} of "
+        f"{sum(sum(view.tested) for view in destroyed):,} destroyed ones. There, F1 and confidence are those of a span "
+        "that it did not choose, and low entropy means that it is sure of having no answer."
+    ]
 
 
 def _scale(audit: Audit) -> str:
@@ -138,8 +167,9 @@ def _wrapped(text: str) -> str:
 
 
 def _warnings(audit: Audit) -> list[str]:
-    others = audit.baseline.warnings if audit.baseline else []
-    warnings = [*audit.warnings, *(f"Of the baseline: {text}" for text in others if text not in audit.warnings)]
+    warnings = [*_abstention_warnings(audit), *audit.warnings]
+    if audit.baseline:
+        warnings += [f"Of the baseline: {text}" for text in _warnings(audit.baseline) if text not in warnings]
     if (rise := audit.change(CLEAN, "entropy")) and rise.low > ENTROPY_MARGIN:
         warnings.append(
             f"On clean questions too, entropy is {rise.value:.1f} above the baseline's. "
@@ -169,6 +199,8 @@ def _frame(
     frame = pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
     if "F1" in frame:
         is_natural = frame.index.isin(natural_names())
+        abstains = any(map(_abstains, filter(None, [audit, audit.baseline])))  # or else the second F1 is the first
+        frame.loc[is_natural | (not abstains), MEASURES["f1_with_abstention"].title] = _NO_VALUE
         frame.insert(1, OLD_ANSWER, frame["F1"].where(is_natural, _NO_VALUE))
         frame.loc[is_natural, "F1"] = _NO_VALUE
     return frame.loc[:, (frame != _NO_VALUE).any()]
@@ -188,7 +220,7 @@ def _papers_tables(audit: Audit) -> list[Html]:
     )
     tables = [table(_beside_paper(audit, "f1"), "F1, beside the paper's Table 4", note)]
     if math.isclose(fmean(audit.views[CLEAN].rows.ceiling), PAPER_CEILING, abs_tol=0.005):
-        note = "Abstaining lowers entropy, and the paper's models were not trained to abstain."
+        note = _NOT_COMPARABLE if _abstains(audit) else ""
         tables.append(table(_beside_paper(audit, "entropy"), "Entropy, beside the paper's Table 3", note))
     return tables
 
@@ -199,4 +231,7 @@ def _beside_paper(audit: Audit, measure: str) -> pd.DataFrame:
     columns = {"this model": [audit.views[view].values(measure).mean() for view in views]}
     columns |= {f"paper: {name}": list(papers.loc[views, name]) for name in papers}
     frame = pd.DataFrame(columns, pd.Index(views, name="view"))
-    return frame.map(lambda value: f"{value:.{MEASURES[measure].decimals}f}")
+    frame = frame.map(lambda value: f"{value:.{MEASURES[measure].decimals}f}")
+    if _abstains(audit):
+        frame.insert(1, "it abstains on", [f"{audit.views[view].values('abstains').mean():.0f}%" for view in views])
+    return frame
