@@ -18,13 +18,19 @@ from perturbqa.human.pages import ASSETS, try_it_markup, volunteer_page
 from perturbqa.human.tasks import draw_kit
 from perturbqa.metrics import f1
 
+LEAVING_IS_FREE = "dispatchEvent(new Event('beforeunload', {cancelable: true}))"
+
 
 def word(page, text):
     return page.locator(".pq-word").get_by_text(text, exact=True).first
 
 
+def button(page, label):
+    return page.get_by_role("button", name=label, exact=True)
+
+
 def press(page, label):
-    page.get_by_role("button", name=label, exact=True).click()
+    button(page, label).click()
 
 
 def keys(page, *names):
@@ -105,60 +111,203 @@ def test_every_way_to_mark_on_a_narrow_screen(page, folder):
     for text, expected in [("cat", "cat"), ("on", "cat sat on"), ("red", "red")]:
         word(page, text).click()
         assert marked(page) == expected
+    press(page, "Clear")
     word(page, "black").dblclick()
     assert marked(page) == "black"
     assert page.evaluate("document.documentElement.scrollWidth") <= 240
 
 
-def long_tasks(page, kit, which, tmp_path):
-    """On a phone, with passages taller than the screen: whatever lay under a finger is a word of the next task."""
-    tasks = [task.model_copy(update={"context": "word " * 200 * (n + 1)}) for n, task in enumerate(kit.tasks)]
+both_pages = pytest.mark.parametrize("which", ["volunteer", "try it"])
+
+
+def on_a_phone(page, kit, which, tmp_path, lengths=None):
+    """`lengths` are those of the passages, in words."""
+    tasks = kit.tasks
+    if lengths:
+        tasks = [task.model_copy(update={"context": "word " * n}) for n, task in zip(lengths, tasks, strict=True)]
     markup = volunteer_page(kit.model_copy(update={"tasks": tasks})) if which == "volunteer" else try_it_markup(tasks)
-    (tmp_path / "long.html").write_text(markup, encoding="utf-8")
+    (tmp_path / "page.html").write_text(f"<!doctype html>{markup}", encoding="utf-8")
     page.set_viewport_size({"width": 360, "height": 640})
-    page.clock.install(time=0)  # so that a slow machine cannot make two taps of a double tap
-    page.goto((tmp_path / "long.html").as_uri())
+    page.goto((tmp_path / "page.html").as_uri())
     if which == "volunteer":
         start(page, "a")
-    page.clock.pause_at(3600)
 
 
-@pytest.mark.parametrize("which", ["volunteer", "try it"])
-@pytest.mark.parametrize("device", ["finger", "mouse", "keyboard"])
-def test_pressing_next_again_and_again_shows_the_next_question_and_keeps_its_answer(page, kit, tmp_path, which, device):
-    long_tasks(page, kit, which, tmp_path)
-    for button in ("Next", "There is no answer", "Previous"):
-        press(page, button)
-        page.clock.run_for(1000)
-    button = page.get_by_role("button", name="Next", exact=True)
-    button.focus()
-    box = button.bounding_box()
-    x, y = box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
-    page.mouse.move(x, y)
-    for count in (1, 2, 3, 4):
+def middle(target):
+    target.scroll_into_view_if_needed()
+    box = target.bounding_box()
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+
+
+def hit(page, device, place, times=1):
+    """Press one place of the screen, whatever comes to lie there."""
+    page.mouse.move(*place)
+    for count in range(1, times + 1):
         if device == "finger":
-            page.touchscreen.tap(x + 3 * count, y - 3 * count)
-        elif device == "mouse":
+            page.touchscreen.tap(*place)
+        else:
             page.mouse.down(click_count=count)
             page.mouse.up(click_count=count)
-        else:
-            keys(page, "Enter")
-        page.clock.run_for(300)
-    assert page.inner_text(".pq-answer") == "Your answer: there is no answer"
-    assert page.inner_text(".pq-question") == "Which agent?"
-    assert 0 <= page.locator(".pq-question").bounding_box()["y"] < 320
-
-    page.clock.run_for(1000)
-    keys(page, "Enter") if device == "keyboard" else word(page, "word").tap()
-    assert marked(page) == "word" and page.locator(".pq-shield").count() == 0
 
 
-def test_the_tap_that_ends_the_typing_of_a_number_answers_nothing(page, folder):
+def drag(page, source, target):
+    page.mouse.move(*source)
+    page.mouse.down()
+    page.mouse.move(*target, steps=4)
+    page.mouse.up()
+
+
+def answer(page):
+    return page.inner_text(".pq-answer")
+
+
+@both_pages
+@pytest.mark.parametrize("device", ["finger", "mouse"])
+@pytest.mark.parametrize("lengths", [(10, 20, 30, 5), (300, 10, 150, 40)], ids=["short", "taller than the screen"])
+def test_pressing_one_place_again_presses_the_same_button(page, kit, tmp_path, which, device, lengths):
+    on_a_phone(page, kit, which, tmp_path, lengths)
+    page.locator(".pq-word").last.click()
+    for label, tasks in [("Next", kit.tasks[1:]), ("Previous", kit.tasks[2::-1])]:
+        place = middle(button(page, label))
+        for task in tasks:
+            hit(page, device, place)
+            assert page.locator(".pq-question").text_content() == task.question
+            assert 0 <= page.locator(".pq-question").bounding_box()["y"] < 600
+            assert answer(page) == ("Your answer: “word”" if task is kit.tasks[0] else "Nothing is marked yet.")
+
+
+@both_pages
+@pytest.mark.parametrize("device", ["finger", "mouse"])
+def test_a_tap_right_after_moving_on_counts(page, kit, tmp_path, which, device):
+    page.clock.install()
+    on_a_phone(page, kit, which, tmp_path)
+    page.clock.pause_at(2**32)
+    hit(page, device, middle(button(page, "There is no answer")))
+    hit(page, device, middle(button(page, "Next")), times=2)
+    hit(page, device, middle(word(page, "met")))
+    assert marked(page) == "met"
+
+
+@both_pages
+@pytest.mark.parametrize("device", ["finger", "mouse"])
+def test_a_double_press_of_any_other_button_marks_nothing(page, kit, tmp_path, which, device):
+    on_a_phone(page, kit, which, tmp_path, (150, 5, 5, 5))
+    for label, expected in [("Clear", "Nothing is marked yet."), ("There is no answer", "there is no answer")]:
+        page.locator(".pq-word").first.click()
+        page.locator(".pq-word").last.click()
+        long = answer(page)  # of many lines, which the button takes off the page
+        page.evaluate("scrollBy(0, document.querySelector('.pq-none').getBoundingClientRect().top - 100)")
+        hit(page, device, middle(button(page, label)), times=2)
+        assert answer(page).endswith(expected)
+        hit(page, device, middle(button(page, "Undo")), times=2)
+        assert answer(page) == long
+        press(page, "Clear")
+    press(page, "Undo")
+    if which == "volunteer":
+        for _ in kit.tasks[1:]:
+            press(page, "Next")
+            press(page, "There is no answer")
+        hit(page, device, middle(button(page, "Change person")), times=2)
+        page.get_by_label("Your name").fill("a")
+    hit(page, device, middle(button(page, "Start" if which == "volunteer" else "Show my score")), times=2)
+    assert answer(page) == long
+
+
+@both_pages
+@pytest.mark.parametrize("way", ["drag", "two clicks", "none", "coming back"])
+def test_enter_and_space_leave_an_answer_that_the_mouse_gave(page, kit, tmp_path, which, way):
+    on_a_phone(page, kit, which, tmp_path)
+    keys(page, "ArrowRight")
+    if way == "drag":
+        drag(page, middle(word(page, "cat")), middle(word(page, "on")))
+    elif way == "two clicks":
+        word(page, "cat").click()
+        word(page, "on").click()
+    else:
+        press(page, "There is no answer")
+    if way == "coming back":
+        press(page, "Next")
+        button(page, "Previous").press("Enter")
+    expected = "“cat sat on”" if way in ("drag", "two clicks") else "there is no answer"
+    for key in ("Enter", " ", "Enter"):
+        keys(page, key)
+        assert answer(page) == f"Your answer: {expected}"
+    assert way == "none" or "arrow keys" in page.inner_text(".pq-hint")
+
+
+@both_pages
+@pytest.mark.parametrize("device", ["finger", "mouse"])
+def test_presses_inside_the_marked_span_leave_it(page, kit, tmp_path, which, device):
+    on_a_phone(page, kit, which, tmp_path)
+    hit(page, device, middle(word(page, "black")))
+    hit(page, device, middle(word(page, "on")), times=2)
+    for times in (1, 2, 3):
+        hit(page, device, middle(word(page, "cat")), times)
+        assert marked(page) == "black cat sat on" and "press Clear" in page.inner_text(".pq-hint")
+    x, y = middle(word(page, "black"))
+    drag(page, (x - 8, y), (x + 8, y))  # an unsteady click
+    word(page, "cat").select_text()  # as a long press does
+    page.evaluate("document.dispatchEvent(new Event('selectionchange'))")
+    assert marked(page) == "black cat sat on"
+
+
+def test_undo_takes_back_a_stray_tap_a_drag_and_escape(page, kit, tmp_path):
+    on_a_phone(page, kit, "volunteer", tmp_path)
+    drag(page, middle(word(page, "black")), middle(word(page, "cat")))
+    assert button(page, "Undo").is_disabled()
+    for accident in (
+        lambda: hit(page, "finger", middle(word(page, "red")), times=2),
+        lambda: drag(page, middle(word(page, "sat")), middle(word(page, "red"))),
+        lambda: page.locator(".pq-passage").press("Escape"),
+    ):
+        accident()
+        assert marked(page) != "black cat"
+        press(page, "Undo")
+        assert marked(page) == "black cat"
+    page.reload()
+    assert marked(page) == "black cat"
+
+
+def test_a_drag_that_left_the_passage_marks_nothing_in_the_next(page, kit, tmp_path):
+    on_a_phone(page, kit, "volunteer", tmp_path)
+    drag(page, middle(word(page, "red")), middle(page.locator(".pq-answer")))
+    button(page, "Next").press("Enter")
+    page.evaluate("document.dispatchEvent(new Event('selectionchange'))")
+    assert page.inner_text("#progress") == "a: 1 of 4 answered."
+
+
+def test_the_tap_that_ends_the_typing_of_a_number_answers_the_task_that_is_shown(page, folder):
     page.goto((folder / PAGE).as_uri())
     start(page, "a")
     page.get_by_label("Task", exact=True).fill("2")
-    page.locator(".pq-none").tap()
-    assert page.inner_text(".pq-question") == "Which agent?" and "0 of 4" in page.inner_text("#progress")
+    assert page.inner_text(".pq-question") == "Which agent?"
+    word(page, "007").tap()
+    assert marked(page) == "007" and "1 of 4" in page.inner_text("#progress")
+    page.get_by_label("Task", exact=True).fill("99")
+    keys(page, "Enter", "Enter")
+    assert page.get_by_label("Task", exact=True).input_value() == "4" and marked(page) == ""
+
+
+def test_leaving_asks_until_the_answers_are_saved_and_coming_back_finds_them(page, folder, tmp_path):
+    page.goto((folder / PAGE).as_uri())
+    start(page, "a")
+    assert page.evaluate(LEAVING_IS_FREE)
+    word(page, "cat").click()
+    page.goto("about:blank")
+    page.go_back()
+    assert marked(page) == "cat" and not page.evaluate(LEAVING_IS_FREE)
+    save(page, tmp_path / "a.csv")
+    page.reload()
+    assert marked(page) == "cat" and page.evaluate(LEAVING_IS_FREE)
+
+
+def test_an_answer_given_in_another_tab_is_shown(page, folder):
+    other = page.context.new_page()
+    for tab in (page, other):
+        tab.goto((folder / PAGE).as_uri())
+        start(tab, "a")
+    word(other, "cat").click()
+    assert page.locator(".pq-chosen").inner_text() == "cat"
 
 
 def test_saving_is_confirmed_until_an_answer_changes(page, folder, tmp_path):
@@ -218,10 +367,9 @@ def test_without_storage_the_page_warns_and_still_saves(page, folder, tmp_path):
     start(page, "a")
     word(page, "cat").click()
     press(page, "Next")
-    leaving_is_free = "dispatchEvent(new Event('beforeunload', {cancelable: true}))"
-    assert not page.evaluate(leaving_is_free)
+    assert not page.evaluate(LEAVING_IS_FREE)
     assert [row["text"] for row in save(page, tmp_path / "a.csv")] == ["cat"]
-    assert page.evaluate(leaving_is_free)
+    assert page.evaluate(LEAVING_IS_FREE)
 
 
 def test_the_reader_sees_their_own_score(page, kit):

@@ -1,5 +1,8 @@
 // The span picker, which drives the markup of picker.html.
 // A choice is null (not made yet), NO_ANSWER, or [start, end] in code points, as Python counts them.
+//
+// Three rules keep an answer from accidents, and none depends on how fast the person is:
+// a press inside the marked span never changes it, no button moves from under the finger, and Undo takes a change back.
 
 const NO_ANSWER = "no_answer";
 
@@ -7,23 +10,6 @@ const NO_ANSWER = "no_answer";
 // So does each character of the scripts that have no spaces.
 const WORD =
   /(?:(?![\p{sc=Han}\p{sc=Hira}\p{sc=Kana}])[\p{L}\p{N}\p{M}](?:(?<=\d)[.,](?=\d))?)+|\S(?:\u200d\S|[\p{M}\p{EMod}])*/gu;
-
-const DOUBLE_PRESS = 600; // milliseconds
-
-// A button may change what lies under the finger. A shield there takes the rest of a double tap, or of a burst.
-function shield({ clientX, clientY }) {
-  const cover = Object.assign(document.createElement("div"), { className: "pq-shield" });
-  Object.assign(cover.style, { left: clientX + "px", top: clientY + "px" });
-  let timer;
-  const renew = () => {
-    clearTimeout(timer);
-    timer = setTimeout(() => cover.remove(), DOUBLE_PRESS);
-  };
-  cover.addEventListener("pointerdown", renew);
-  cover.addEventListener("mousedown", (event) => event.preventDefault()); // keeps the focus, and selects nothing
-  document.body.append(cover);
-  renew();
-}
 
 function chosenText(passage, choice) {
   return Array.isArray(choice) ? [...passage].slice(...choice).join("") : "";
@@ -41,21 +27,24 @@ function answerCells(passage, choice) {
 class SpanPicker {
   constructor(root, onChoice) {
     this.part = (name) => root.querySelector(".pq-" + name);
-    this.box = this.part("passage");
-    this.onChoice = onChoice;
-    this.words = [];
-    this.enteredAt = -Infinity;
-    root.addEventListener("pointerdown", () => (this.wordsWhenPressed = this.words), true);
-    root.addEventListener("click", (event) => this.screen(event), true);
+    Object.assign(this, { root, onChoice, box: this.part("passage"), words: [] });
+    this.box.addEventListener("mousedown", (event) => {
+      this.isAimed = false;
+      if (event.detail > 1) event.preventDefault(); // a double or triple click would select
+    });
     this.box.addEventListener("click", (event) => this.click(event));
     this.box.addEventListener("keydown", (event) => this.press(event));
+    this.box.addEventListener("keyup", (event) => (this.isAimed ||= event.key === "Tab" && !this.choice));
     document.addEventListener("selectionchange", () => this.takeSelection());
     this.part("none").addEventListener("click", () => this.finish(NO_ANSWER));
     this.part("clear").addEventListener("click", () => this.finish(null));
+    this.part("undo").addEventListener("click", () => this.finish(this.replaced, { replaced: null }));
   }
 
   show(question, passage, choice) {
-    Object.assign(this, { passage, choice, pieces: [], words: [], cursor: 0, anchor: null });
+    this.holdHeight();
+    this.dropSelection(); // or it would come to cover the new passage
+    Object.assign(this, { passage, choice, pieces: [], words: [], anchor: null, replaced: null, isAimed: false });
     this.part("question").textContent = question;
     this.box.replaceChildren();
     let done = 0;
@@ -64,22 +53,13 @@ class SpanPicker {
       this.words.push(this.append(match[0], "pq-word"));
       done = match.index + match[0].length;
     }
+    this.cursor = Math.max(0, this.words.findIndex((word) => this.isChosen(word)));
     this.paint();
   }
 
-  // Call after show, when the person asked for another task. If not all of it fits, its top is shown.
-  enter(top) {
-    this.enteredAt = performance.now();
-    this.box.focus({ preventScroll: true });
-    for (const part of [this.box, top]) part.scrollIntoView({ block: "nearest", behavior: "instant" });
-  }
-
-  // A press that began on one task, as when it leaves the field of the task's number, must not answer another.
-  screen(event) {
-    if (!event.detail) return; // the keyboard's
-    if ((this.wordsWhenPressed ?? this.words) !== this.words) event.stopPropagation();
-    else if (event.target.closest("button")) shield(event);
-    this.wordsWhenPressed = null;
+  // A page that got shorter would scroll, and bring something else under the finger.
+  holdHeight() {
+    this.root.style.minHeight = this.root.getBoundingClientRect().height + "px";
   }
 
   append(text, className) {
@@ -90,62 +70,78 @@ class SpanPicker {
     return this.pieces.at(-1);
   }
 
-  paint() {
-    const [start, end] = Array.isArray(this.choice) ? this.choice : [0, 0];
+  isChosen({ start, end }) {
+    return Array.isArray(this.choice) && this.choice[0] <= start && end <= this.choice[1];
+  }
+
+  // `hint` says why a press changed nothing.
+  paint(hint = "") {
+    this.holdHeight();
     for (const piece of this.pieces) {
-      piece.node.classList.toggle("pq-chosen", start <= piece.start && piece.end <= end);
+      piece.node.classList.toggle("pq-chosen", this.isChosen(piece));
       piece.node.classList.toggle("pq-cursor", piece === this.words[this.cursor]);
     }
     const none = this.choice === NO_ANSWER;
-    const answer = none ? "there is no answer" : "\u201c" + chosenText(this.passage, this.choice) + "\u201d";
+    const answer = none ? "there is no answer" : `\u201c${chosenText(this.passage, this.choice)}\u201d`;
     this.part("answer").textContent = this.choice ? "Your answer: " + answer : "Nothing is marked yet.";
+    this.part("hint").textContent = hint;
     this.part("none").setAttribute("aria-pressed", none);
+    this.part("undo").disabled = !this.replaced;
   }
 
-  choose(choice) {
-    this.choice = choice;
+  choose(choice, { replaced = this.choice ?? this.replaced } = {}) {
+    if (String(choice) === String(this.choice)) return this.paint();
+    Object.assign(this, { choice, replaced });
     this.paint();
     this.onChoice(choice);
   }
 
-  finish(choice) {
-    this.anchor = null;
+  finish(choice, options) {
+    Object.assign(this, { anchor: null, isAimed: false });
+    this.dropSelection();
+    this.choose(choice, options);
+  }
+
+  dropSelection() {
+    this.isDragging = false;
     if (this.box.contains(getSelection().anchorNode)) getSelection().removeAllRanges();
-    this.choose(choice);
   }
 
   between(one, other) {
     return [this.words[Math.min(one, other)].start, this.words[Math.max(one, other)].end];
   }
 
-  // The first mark is a whole answer already. The second stretches it, and a third starts anew.
+  // The first mark is a whole answer already. The second stretches it, and a third outside it starts anew.
   mark(index) {
-    const first = this.anchor ?? index;
-    this.anchor = this.anchor === null ? index : null;
-    this.cursor = index;
-    this.choose(this.between(first, index));
+    const first = this.anchor;
+    Object.assign(this, { cursor: index, anchor: null });
+    if (this.isChosen(this.words[index])) return this.paint("This word is marked. To mark less, press Clear first.");
+    if (first === null) this.anchor = index;
+    this.choose(this.between(first ?? index, index));
   }
 
   click(event) {
     const index = this.words.findIndex((word) => word.node === event.target);
-    if (this.takeSelection()) this.finish(this.choice);
-    else if (index >= 0) this.mark(index);
+    if (!this.takeSelection() && index >= 0) this.mark(index);
+    this.dropSelection();
   }
 
-  // A drag, a double click or a long press makes the browser's own selection, which widens to whole words.
+  // A drag or a long press makes the browser's own selection, which widens to whole words.
   takeSelection() {
     const selection = getSelection();
-    if (selection.isCollapsed || !this.box.contains(selection.anchorNode)) return false;
+    if (selection.isCollapsed || !this.box.contains(selection.anchorNode)) return (this.isDragging = false);
     const range = selection.getRangeAt(0);
     const touched = this.words.filter(({ node: { firstChild: text } }) => {
       const justBefore = range.startContainer === text && range.startOffset === text.length;
       const justAfter = range.endContainer === text && range.endOffset === 0;
       return range.intersectsNode(text) && !justBefore && !justAfter;
     });
-    if (!touched.length) return false;
-    this.anchor = null;
-    this.choose([touched[0].start, touched.at(-1).end]);
-    return true;
+    // Within one word it may be an unsteady click or a resting finger, which must not replace an answer.
+    if (touched.length < (this.choice && !this.isDragging ? 2 : 1)) return false;
+    this.cursor = this.words.indexOf(touched[0]);
+    this.anchor = touched.length === 1 ? this.cursor : null;
+    this.choose([touched[0].start, touched.at(-1).end], this.isDragging ? { replaced: this.replaced } : {});
+    return (this.isDragging = true);
   }
 
   press(event) {
@@ -159,10 +155,10 @@ class SpanPicker {
     event.stopPropagation(); // a book can turn its pages with the arrow keys
   }
 
-  // The key that pressed Next arrives here if it is held, or pressed twice.
+  // Until the keyboard has aimed at a word, the key may be the one that pressed Next, or be meant to confirm or to scroll.
   markByKey(event) {
-    if (event.repeat || performance.now() - this.enteredAt < DOUBLE_PRESS) this.enteredAt = performance.now();
-    else this.mark(this.cursor);
+    if (!this.isAimed) this.paint("To mark with the keyboard, first move to a word with the arrow keys.");
+    else if (!event.repeat) this.mark(this.cursor);
   }
 
   destination(key) {
@@ -182,7 +178,7 @@ class SpanPicker {
   }
 
   move(index, stretching) {
-    this.enteredAt = -Infinity;
+    this.isAimed = true;
     if (stretching) this.anchor ??= this.cursor;
     this.cursor = index;
     if (stretching) this.choose(this.between(this.anchor, index));

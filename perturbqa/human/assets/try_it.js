@@ -25,9 +25,14 @@ function startTryIt(root) {
   let current = 0;
   const picker = new SpanPicker(root, (choice) => {
     choices[current] = choice;
-    part("score").disabled = !choices.some(Boolean);
+    offerScore();
   });
   const part = picker.part;
+
+  function offerScore() {
+    part("score").disabled = !choices.some(Boolean);
+    part("outcome").hidden = true;
+  }
 
   function show(index) {
     current = index;
@@ -35,14 +40,12 @@ function startTryIt(root) {
     part("place").textContent = `Task ${index + 1} of ${items.length}`;
     part("previous").disabled = index === 0;
     part("next").disabled = index === items.length - 1;
-    part("score").disabled = !choices.some(Boolean);
-    part("work").hidden = false;
-    part("outcome").hidden = true;
+    offerScore();
   }
 
   function goTo(index) {
     show(index);
-    picker.enter(part("place"));
+    picker.box.focus({ preventScroll: true });
   }
 
   function showScore() {
@@ -53,16 +56,15 @@ function startTryIt(root) {
     const mean = results.reduce((sum, { score }) => sum + score, 0) / results.length;
     part("total").textContent = `Your F1 is ${mean.toFixed(1)}, on ${results.length} of ${items.length} tasks.`;
     part("results").replaceChildren(...results.map(resultLine));
-    part("work").hidden = true;
     part("outcome").hidden = false;
     part("total").focus();
   }
 
   part("next").addEventListener("click", () => goTo(current + 1));
   part("previous").addEventListener("click", () => goTo(current - 1));
-  part("back").addEventListener("click", () => goTo(current));
   part("score").addEventListener("click", showScore);
   part("waiting").remove();
+  part("work").hidden = false;
   show(0);
 }
 

@@ -4,7 +4,6 @@ const byId = (id) => document.getElementById(id);
 const study = JSON.parse(byId("study").textContent);
 const tasks = study.tasks;
 const choices = new Map(); // by storage key, so that people on one computer stay apart
-const unsavedPeople = new Set();
 let seat = null; // the name and the place in the tasks
 
 // Private windows and strict settings refuse storage, and a full one refuses to grow.
@@ -15,6 +14,14 @@ function withStorage(action) {
     byId("forgetful").hidden = false;
     return null;
   }
+}
+
+// Storage is no safe place: a private window forgets it on closing. So leaving asks first, until a file has the answers.
+const unsavedPeople = new Set(withStorage(() => JSON.parse(sessionStorage.getItem(study.id + "/unsaved"))));
+
+function setUnsaved(isUnsaved) {
+  unsavedPeople[isUnsaved ? "add" : "delete"](personId());
+  withStorage(() => sessionStorage.setItem(study.id + "/unsaved", JSON.stringify([...unsavedPeople])));
 }
 
 // ASCII with a prefix: no spreadsheet or change of encoding alters it.
@@ -34,7 +41,7 @@ const picker = new SpanPicker(document.querySelector("main"), (choice) => {
     localStorage.setItem(key, JSON.stringify(choice));
     choices.delete(key); // memory holds only what storage refused
   });
-  unsavedPeople.add(personId());
+  setUnsaved(tasks.some(choiceFor));
   showProgress();
 });
 
@@ -52,21 +59,27 @@ function showProgress() {
 // The seat lasts as long as the tab: a reload keeps it, and the next person to open the page is asked for a name.
 function sit(newSeat) {
   seat = newSeat;
+  picker.holdHeight();
   withStorage(() => sessionStorage.setItem(study.id, JSON.stringify(seat)));
   byId("welcome").hidden = seat !== null;
   byId("work").hidden = seat === null;
   if (seat === null) return;
+  if (document.activeElement !== byId("number")) showNumber();
   const task = tasks[seat.index];
   picker.show(task.question, task.passage, choiceFor(task));
-  byId("number").value = seat.index + 1;
   byId("previous").disabled = seat.index === 0;
   byId("next").disabled = seat.index === tasks.length - 1;
   showProgress();
 }
 
+const showNumber = () => (byId("number").value = seat.index + 1);
+const turnTo = (index) => sit({ name: seat.name, index: Math.max(0, Math.min(index, tasks.length - 1)) });
+
+// The buttons stick to the top of the screen, so this scrolls to the question and leaves them where they are.
 function goTo(index) {
-  sit({ name: seat.name, index: Math.max(0, Math.min(index, tasks.length - 1)) });
-  picker.enter(picker.part("place"));
+  turnTo(index);
+  picker.box.focus({ preventScroll: true });
+  scrollBy(0, Math.min(0, byId("work").getBoundingClientRect().top));
 }
 
 function unansweredAfter(index) {
@@ -83,7 +96,7 @@ function save() {
   const file = new Blob(["\ufeff", ["task_id,person,span,text", ...rows, ""].join("\r\n")], { type: "text/csv" });
   const download = `answers-${study.id}-${seat.name.replace(/[^\p{L}\p{N}]+/gu, "_")}.csv`;
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download }).click();
-  unsavedPeople.delete(personId());
+  setUnsaved(false);
   byId("saved").textContent =
     `Saved ${rows.length} ${rows.length === 1 ? "answer" : "answers"} as ${download}. ` +
     "Find it among your downloads, and send it to whoever asked you.";
@@ -96,7 +109,10 @@ byId("welcome").addEventListener("submit", (event) => {
   event.target.reset();
   goTo(unansweredAfter(tasks.findLastIndex(choiceFor)));
 });
-byId("number").addEventListener("change", (event) => goTo((Math.round(event.target.value) || seat.index + 1) - 1));
+// The task follows the typing, so that the tap that ends it meets the task that it was aimed at.
+byId("number").addEventListener("input", ({ target }) => target.value && turnTo(Math.round(target.value) - 1));
+byId("number").addEventListener("keydown", (event) => event.key === "Enter" && goTo(seat.index));
+byId("number").addEventListener("blur", () => seat && showNumber());
 byId("previous").addEventListener("click", () => goTo(seat.index - 1));
 byId("next").addEventListener("click", () => goTo(seat.index + 1));
 byId("open").addEventListener("click", () => goTo(unansweredAfter(seat.index)));
@@ -105,8 +121,10 @@ byId("leave").addEventListener("click", () => {
   sit(null);
   byId("name").focus();
 });
+// Another tab may have answered meanwhile, and a task that looks unanswered invites a second answer.
+for (const type of ["storage", "pageshow"]) addEventListener(type, () => seat && sit(seat));
 addEventListener("beforeunload", (event) => {
-  if (choices.size && unsavedPeople.size) event.preventDefault();
+  if (unsavedPeople.size) event.preventDefault();
 });
 
 withStorage(() => localStorage.length); // warns before any work is at stake
