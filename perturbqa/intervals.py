@@ -82,13 +82,16 @@ def mean_interval(values: Array) -> Interval:
 
 
 def bounded_mean_interval(values: Array, least: float, most: float) -> Interval:
-    """For one value for each question, from `least` to `most`: the bootstrap's interval, if it has enough to resample.
+    """For one value for each question, from `least` to `most`: a bootstrap, widened if it has little to resample.
 
     It cannot imagine a question unlike those that it saw, so three right answers would give [100, 100].
     """
     _, alike = np.unique(values.round(4), return_counts=True)
-    is_varied = len(values) - alike.max() >= _VARIED
-    return mean_interval(values[None]) if is_varied else wilson_interval(values, least, most)
+    bootstrap = mean_interval(values[None])
+    if len(values) - alike.max() >= _VARIED:
+        return bootstrap
+    _, low, high = wilson_interval(values, least, most)
+    return Interval(bootstrap.value, min(low, bootstrap.low), max(high, bootstrap.high))
 
 
 def wilson_interval(values: Array, least: float, most: float) -> Interval:

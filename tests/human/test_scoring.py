@@ -26,10 +26,11 @@ def scores(folder, *arguments):
 
 
 def by_wilson(mean, deviation, least):
-    """For two tasks, on a scale from `least` to 1."""
+    """For two tasks, scored from `least` to 1. A quarter of all resamples hold one task twice, so it spans both."""
     z = 1.959964
     centre, radius = 2 * mean + z**2 * (1 + least) / 2, z * (2 * deviation**2 + z**2 * (1 - least) ** 2 / 4) ** 0.5
-    return [100 * (centre + sign * radius) / (2 + z**2) for sign in (-1, 1)]
+    low, high = ((centre + sign * radius) / (2 + z**2) for sign in (-1, 1))
+    return [100 * min(low, mean - deviation), 100 * max(high, mean + deviation)]
 
 
 def test_scores_by_hand(kit, folder, scripted, tmp_path):
