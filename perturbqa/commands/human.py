@@ -40,7 +40,8 @@ def export(
     """
     config = load_config("paper", None, **parse_assignments(assignments))
     examples = read_examples(locate(file, data_dir), config.text_language)
-    kit = draw_kit(examples, Path(file).name, config, per_perturbation, seed)
+    local = Path(file).expanduser()  # the key is shared with results, so it names no folder
+    kit = draw_kit(examples, local.absolute().name if local.exists() else file, config, per_perturbation, seed)
     for note in write_kit(kit, out):
         say(f"Note: {note}")
     say(f"Study {kit.study}: {len(kit.tasks)} tasks in {out}")

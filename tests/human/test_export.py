@@ -4,7 +4,7 @@ import shutil
 from collections import Counter
 
 import pytest
-from support import REAL_DATA, ROOT, cli, example, needs_real_data, sample
+from support import REAL_DATA, ROOT, cli, example, needs_real_data, sample, write_csv
 
 from perturbqa import PerturbQAError, load_config, locate, perturb, read, register
 from perturbqa.human.folder import KEY, MODEL_INPUTS, PAGE, read_kit, write_kit
@@ -64,6 +64,21 @@ def test_what_is_handed_out_does_not_depend_on_the_secrets(kit, folder, tmp_path
     assert [name for name in ours if ours[name] != theirs[name]] == [KEY]
     for name in (PAGE, MODEL_INPUTS):
         assert not re.search(rb"del_|shuf|perturb", ours[name], re.IGNORECASE)
+
+
+def test_no_file_names_a_folder_of_the_machine(tmp_path):
+    (private := tmp_path / "private").mkdir()
+    (private / "words.txt").write_text("the\nof\n")
+    options = ["--out", private / "study", "--per-perturbation", 2, "--set", f"function_words={private / 'words.txt'}"]
+    assert cli("human", "export", write_csv(private / "mine.csv", sample("dev")), *options).exit_code == 0
+    assert read_kit(private / "study").source == "mine.csv"
+    assert not any(tmp_path.name.encode() in content for content in contents(private / "study").values())
+
+
+def test_the_key_names_a_data_set_of_the_hub_whole(tmp_path, monkeypatch):
+    monkeypatch.setattr("perturbqa.commands.human.locate", lambda *_: locate("sample_dev"))
+    cli("human", "export", "owner/name:validation", "--out", tmp_path, "--per-perturbation", 2)
+    assert read_kit(tmp_path).source == "owner/name:validation"
 
 
 def test_an_export_is_three_files(folder):
