@@ -175,7 +175,7 @@ def test_questions_that_score_alike_give_no_interval_of_zero_width(questions):
 def test_one_odd_question_among_alike_ones_does_not_narrow_the_interval():
     nearly = rows([(4, 7)] * 12, [0.9] * 12).model_copy(update={"f1": [1.0] * 11 + [0.9]})
     _, low, high = ViewResult(nearly).interval("f1")
-    assert low < 75.8 and high <= 100  # Wilson's bound for 12 of 12
+    assert low < 75.8 and high == 100  # Wilson's bound for 12 of 12
 
 
 @pytest.mark.parametrize("sure", [0, 1, 15, 30])
@@ -202,6 +202,10 @@ def test_each_audit_into_one_folder_has_its_own_page_and_a_repeat_adds_none(tiny
         assert pages.setdefault(arguments, (path.name, path.read_bytes())) == (path.name, path.read_bytes())
     assert [name for name, _ in pages.values()] == ["audit.html", *(f"audit-{n}.html" for n in (2, 3, 4, 5))]
     assert {path.name: path.read_bytes() for path in path.parent.glob("*.html")} == dict(pages.values())
+
+
+def test_the_page_names_a_model_of_the_hub_whole(tmp_path):
+    assert f"<title>Audit of {MODEL} on" in write_page(example_audit(), tmp_path).read_text("utf-8")
 
 
 def test_a_page_that_the_user_or_an_earlier_version_wrote_or_edited_is_kept(tmp_path):

@@ -114,8 +114,8 @@ def _answer(view: ViewResult) -> str:
     answer = f"still sure on {view.count('sure'):,} of {tested:,}, against {view.count('sure_when_clean'):,} when clean"
     if view.cases and view.count("sure"):
         answer += f"; {view.count('repeats_confidently'):,} with the same answer"
-    if view.abstained() or view.abstained(when_clean=True):
-        answer += f"; abstains on {view.abstained():,} of {tested:,}, against {view.abstained(when_clean=True):,}"
+    if (before := view.abstained(when_clean=True)) or view.abstained():
+        answer += f"; abstains on {view.abstained():,} of {tested:,}, against {before:,} when clean"
     return f"{answer} (it could not change {unchanged:,} more)" if unchanged else answer
 
 

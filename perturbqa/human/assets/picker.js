@@ -155,7 +155,7 @@ class SpanPicker {
     event.stopPropagation(); // a book can turn its pages with the arrow keys
   }
 
-  // Until the keyboard has aimed at a word, the key may be the one that pressed Next, or be meant to confirm or to scroll.
+  // Until the keyboard has aimed at a word, the key may be the one that pressed Next, or be meant to confirm.
   markByKey(event) {
     if (!this.isAimed) this.paint("To mark with the keyboard, first move to a word with the arrow keys.");
     else if (!event.repeat) this.mark(this.cursor);

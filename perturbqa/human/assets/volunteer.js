@@ -16,7 +16,7 @@ function withStorage(action) {
   }
 }
 
-// Storage is no safe place: a private window forgets it on closing. So leaving asks first, until a file has the answers.
+// A private window forgets its storage on closing. So leaving asks first, until a file has the answers.
 const unsavedPeople = new Set(withStorage(() => JSON.parse(sessionStorage.getItem(study.id + "/unsaved"))));
 
 function setUnsaved(isUnsaved) {
