@@ -2,19 +2,21 @@ import json
 import pickle
 import re
 import shutil
+from pathlib import Path
 from string import ascii_lowercase
 
 import pytest
 import torch
 import transformers
 from browser import browser, page  # noqa: F401
+from scipy.stats import binomtest
 from support import REAL_DATA, cli, example, needs_real_data, sample, write, write_csv
 
 import perturbqa
 from perturbqa.auditing.audit import Audit, reference_audit
 from perturbqa.auditing.chapter import audit_from
 from perturbqa.auditing.example import DATA, MODEL, example_audit
-from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases, find_repeats
+from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
 from perturbqa.auditing.report import report, summary, write_page
 from perturbqa.metrics import f1
 from perturbqa.perturbations.view import View
@@ -47,12 +49,16 @@ def test_clean_scores_equal_those_of_plain_transformers(tiny_model, file, kind):
     assert not (file.parent / "out" / "checkpoints").exists() and (file.parent / "out" / "audit.html").is_file()
 
 
+def names(count):
+    return [ascii_lowercase[n % 26] * (1 + n // 26) for n in range(count)]
+
+
 def rows(spans, confidence, first_position=None, changed=None):
     count = len(spans)
     starts, ends = zip(*spans, strict=True)
     constant = {name: [0.5] * count for name in ("em", "f1", "entropy", "effect")} | {"ceiling": [4] * count}
     own = {"confidence": confidence, "first_position": first_position or [0] * count, "changed": changed or [1] * count}
-    return Rows(id=list(ascii_lowercase[:count]), start=starts, end=ends, **constant, **own)
+    return Rows(id=names(count), start=starts, end=ends, **constant, **own)
 
 
 def audit_of(examples, clean, perturbed, **fields):
@@ -66,18 +72,48 @@ def test_counts_and_shares_by_hand():
     examples = [example("The cat saw a Cat and a dog.", "dog", id=name) for name in "abcd"]
     clean = rows([(4, 7)] * 4, [0.9, 0.9, 0.4, 0.9])
     # Another mention and sure; the same span but unsure; another answer; a question that was not changed.
-    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.8, 0.9], [0, 0.7, 0, 0], [1, 1, 1, 0])
+    perturbed = rows([(12, 17), (4, 7), (24, 27), (4, 7)], [0.5, 0.2, 0.8, 0.9], [0, 0.1, 0, 0], [1, 1, 1, 0])
     audit = audit_of(examples, clean, perturbed)
     answer = "still sure on 2 of 3, against 2 when clean; 1 with the same answer (it could not change 1 more)"
     assert answer in summary(audit).splitlines()[3] and answer in report(audit).markup
     assert [case.perturbed.original.id for case in audit.views["del_que"].cases] == ["c", "a", "b"]
-    assert [case.confidence for case in find_repeats(examples, View("del_que"), clean, perturbed)] == [0.5, 0.2]
+    assert [case.confidence for case in audit.views["del_que"].repeats] == [0.5, 0.2]
     result = audit.as_json()
     assert (result["clean"]["sure"], result["del_que"]["sure"]) == pytest.approx((75, 200 / 3))
     measured = [result["del_que"][key] for key in ("repeats", "repeats_confidently", "abstains", "changed")]
-    assert measured == pytest.approx([200 / 3, 100 / 3, 25, 3])
+    assert measured == pytest.approx([200 / 3, 100 / 3, 0, 3])
     assert result["clean"]["repeats"] is None
     assert result["clean"]["abstains_interval"] == pytest.approx([0, 49], abs=0.1)  # Wilson's, for 0 of 4
+
+
+def test_abstention_is_no_answer_before_or_after():
+    examples = [example("Leeds beat Derby.", "Leeds", id=name) for name in "abcd"]
+    # The best span is always the same. It is chosen both times, only when clean, only when destroyed, and never.
+    clean = rows([(0, 5)] * 4, [0.9, 0.9, 0.1, 0.1], [0, 0, 0.4, 0.4])
+    audit = audit_of(examples, clean, rows([(0, 5)] * 4, [0.8, 0.2, 0.7, 0.1], [0, 0.3, 0, 0.4]))
+    answer = "still sure on 2 of 4, against 2 when clean; 1 with the same answer; abstains on 2 of 4, against 2"
+    text, markup = summary(audit), report(audit).markup
+    assert all(answer in shown and "F1, no answer as 0" in shown for shown in (text, markup))
+    assert markup.count('class="case"') == 2 and markup.count("<mark>") == 3 and markup.count("it abstains</") == 1
+    result = audit.as_json()["del_que"]
+    keys = ("repeats", "repeats_confidently", "abstains", "f1", "f1_with_abstention")
+    assert [result[key] for key in keys] == [25, 25, 50, 50, 25]
+
+
+@pytest.mark.parametrize("abstains", [False, True])
+def test_a_model_that_always_abstains_shows_no_answer_and_is_not_likened_to_the_papers(abstains):
+    examples = [example("Leeds beat Derby.", "Leeds", id=name) for name in names(20)]
+    always = rows([(0, 5)] * 20, [0.02] * 20, [0.7 * abstains] * 20).model_copy(update={"ceiling": [11.9] * 20})
+    audit = audit_of(examples, always, always, is_on_squad_dev=True)
+    text, markup = summary(audit), report(audit).markup
+    for shown in (text, markup):
+        for said in ("abstains on 20 of 20", "no answer, on 20 of 20 clean", "it abstains on", "no answer as 0"):
+            assert (said in shown) == abstains
+    assert "Table 3" in markup and ("do not compare" in markup) == abstains == ("<mark>" not in markup)
+    assert audit.as_json()["del_que"]["repeats"] == 100 * (not abstains)
+    answering = rows([(0, 5)] * 20, [0.9] * 20)
+    against = summary(audit_of(examples, answering, answering, baseline=audit))
+    assert ("Of the baseline: The model abstains" in against) == abstains
 
 
 def test_a_model_that_is_sure_of_wrong_answers_is_counted_and_shown():
@@ -136,10 +172,53 @@ def test_questions_that_score_alike_give_no_interval_of_zero_width(questions):
     assert result["f1_interval"] == pytest.approx(result["sure_interval"])  # Wilson's, for n of n
 
 
-def test_replacing_the_page_of_another_audit_is_mentioned(tiny_model, file):
-    other = write_csv(file.with_name("other.csv"), sample("dev")[8:10])
-    notes = [re.findall("replaced.*“(.*)”", run(tiny_model("bert"), data).stderr) for data in (file, file, other)]
-    assert notes == [[], [], ["Audit of tiny-bert on mine.csv"]]
+def test_one_odd_question_among_alike_ones_does_not_narrow_the_interval():
+    nearly = rows([(4, 7)] * 12, [0.9] * 12).model_copy(update={"f1": [1.0] * 11 + [0.9]})
+    _, low, high = ViewResult(nearly).interval("f1")
+    assert low < 75.8 and high == 100  # Wilson's bound for 12 of 12
+
+
+@pytest.mark.parametrize("sure", [0, 1, 15, 30])
+def test_a_share_has_scipys_interval(sure):
+    view = ViewResult(rows([(4, 7)] * 30, [0.9] * sure + [0.1] * (30 - sure)))
+    expected = binomtest(sure, 30).proportion_ci(method="wilson")
+    assert view.interval("sure")[1:] == pytest.approx([100 * expected.low, 100 * expected.high])
+
+
+def test_rounding_makes_no_interval_of_zero_width():
+    examples, alike = [example("The cat.", "cat", id=name) for name in names(1000)], rows([(4, 7)] * 1000, [1] * 1000)
+    text = summary(audit_of(examples, alike, alike))
+    assert "100 [99, 100]" in text and "0 [0, 1]" in text and not re.search(r"\[(\S+), \1\]", text)
+
+
+def test_each_audit_into_one_folder_has_its_own_page_and_a_repeat_adds_none(tiny_model, file):
+    bert, namesake = tiny_model("bert"), shutil.copytree(tiny_model("roberta"), file.parent / "other" / "tiny-bert")
+    other = write_csv(namesake.with_name(file.name), sample("dev")[8:10])
+    audits = [(bert, file), (namesake, file), (bert, other), (bert, file, "--set", "max_answer_length=1")]
+    audits.append((bert, file, "--baseline", namesake))
+    pages = {}
+    for arguments in [*audits, *audits]:
+        path = Path(run(*arguments, "--out", file.parent).stderr.split(" is at ")[1].strip())
+        assert pages.setdefault(arguments, (path.name, path.read_bytes())) == (path.name, path.read_bytes())
+    assert [name for name, _ in pages.values()] == ["audit.html", *(f"audit-{n}.html" for n in (2, 3, 4, 5))]
+    assert {path.name: path.read_bytes() for path in path.parent.glob("*.html")} == dict(pages.values())
+
+
+def test_the_page_names_a_model_of_the_hub_whole(tmp_path):
+    assert f"<title>Audit of {MODEL} on" in write_page(example_audit(), tmp_path).read_text("utf-8")
+
+
+def test_a_page_that_the_user_or_an_earlier_version_wrote_or_edited_is_kept(tmp_path):
+    spans = rows([(4, 7)], [0.9])
+    audit = audit_of([example("The cat.", "cat", id="a")], spans, spans)
+    (tmp_path / "audit.html").write_text("<title>Audit of my own</title>")
+    edited = write_page(audit, tmp_path)
+    edited.write_bytes(edited.read_bytes() + b"<p>My remarks")
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    assert write_page(audit, tmp_path).name == "audit-3.html"
+    assert len(before) == 2 and {path: path.read_bytes() for path in before} == before
+    edited.unlink()
+    assert write_page(audit, tmp_path).name == "audit-3.html"
 
 
 def test_the_stored_example_fits_todays_sample_and_perturbations():

@@ -1,32 +1,30 @@
 """An audit as a summary for the terminal, and as HTML. Both begin with the answer."""
 
 import math
-import re
+import os
 import textwrap
 from collections.abc import Callable, Sequence
-from html import unescape
+from itertools import chain, count, filterfalse
 from pathlib import Path
 from statistics import fmean
 
 import pandas as pd
 
 from perturbqa.auditing.audit import Audit
-from perturbqa.auditing.cases import worst_cases
-from perturbqa.auditing.measures import CONFIDENT, FEW, MEASURES, ViewResult
+from perturbqa.auditing.measures import CONFIDENT, MEASURES, Case, ViewResult
 from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
-from perturbqa.files import digest, write_bytes
+from perturbqa.files import write_bytes
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.natural import OLD_ANSWER, OLD_ANSWER_LEGEND
 from perturbqa.perturbations.registry import PAPER, natural_names
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.progress import say
 from perturbqa.results.paper import PAPER_CEILING, untreated_table
 from perturbqa.study.search import ENTROPY_MARGIN
 
-PAGE = "audit.html"
-_SCORES = ("f1", "entropy", "confidence")
+_CASES_PER_VIEW = 3
+_SCORES = ("f1", "f1_with_abstention", "entropy", "confidence")
 _SHARES = ("sure", "repeats", "repeats_confidently", "abstains")
 _NO_VALUE, _NOT_TESTED = "–", "not tested"
 _QUESTION = "Is the model still sure when the text is destroyed?"
@@ -36,6 +34,9 @@ _SURE = (
 )
 _REPEATS = "Same answer: as on the clean input, among the questions that the perturbation changed."
 _ABSTAINS = "Abstains: prefers the first position, which means no answer, to its best span."
+_NOT_COMPARABLE = (
+    "This model abstains, and the paper's were not trained to. Abstaining lowers entropy, so these do not compare."
+)
 
 
 def summary(audit: Audit) -> str:
@@ -77,25 +78,29 @@ def report(audit: Audit) -> Html:
         warnings=_warnings(audit),
         tables=tables,
         shares=shares,
-        cases=worst_cases(audit),
+        surest=_surest(audit),
+        abstains=_abstains(audit),
         notes=_notes(audit),
     )
 
 
 def write_page(audit: Audit, folder: Path) -> Path:
-    """One file that needs no network, and may load nothing and run no script."""
-    path, identity = folder / PAGE, digest([audit.model, audit.data.sha256])
-    earlier = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
-    page = render("page.html", title=f"Audit of {_subject(audit)}", identity=identity, report=report(audit))
-    write_bytes(path, page.markup.encode(errors="replace"))
-    if identity not in earlier and (replaced := re.search("<title>(.*?)</title>", earlier)):
-        note = f"Note: this replaced an earlier page, “{unescape(replaced[1])}”. Its records are kept."
-        say(f"\n{note}\nTo keep both pages, give each audit its own `out` folder.")
+    """One file that needs no network, and may load nothing and run no script.
+
+    The same audit makes the same page. Any other content may be another audit's or the user's, so it keeps its name.
+    """
+    page = render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit)).markup.encode(
+        errors="replace"
+    )
+    same = (path for path in sorted(folder.glob("audit*.html")) if path.is_file() and path.read_bytes() == page)
+    names = (folder / (f"audit-{number}.html" if number > 1 else "audit.html") for number in count(1))
+    path = next(chain(same, filterfalse(os.path.lexists, names)))
+    write_bytes(path, page)
     return path
 
 
 def _subject(audit: Audit) -> str:
-    return f"{Path(audit.model).name} on {title_of(audit.data.name)}"
+    return f"{audit.model} on {title_of(audit.data.name)}"
 
 
 def _answers(audit: Audit) -> dict[str, str]:
@@ -109,6 +114,8 @@ def _answer(view: ViewResult) -> str:
     answer = f"still sure on {view.count('sure'):,} of {tested:,}, against {view.count('sure_when_clean'):,} when clean"
     if view.cases and view.count("sure"):
         answer += f"; {view.count('repeats_confidently'):,} with the same answer"
+    if (before := view.abstained(when_clean=True)) or view.abstained():
+        answer += f"; abstains on {view.abstained():,} of {tested:,}, against {before:,} when clean"
     return f"{answer} (it could not change {unchanged:,} more)" if unchanged else answer
 
 
@@ -116,12 +123,33 @@ def _has_text(audit: Audit) -> bool:
     return any(view.cases for view in audit.views.values())
 
 
+def _abstains(audit: Audit) -> bool:
+    return any(view.count("abstains") for view in audit.views.values())
+
+
+def _surest(audit: Audit) -> dict[str, list[Case]]:
+    """For each perturbation whose text is known. To abstain is to notice the damage, so that is no bad case."""
+    views = {name: view.cases for name, view in audit.views.items() if view.cases}
+    return {name: [case for case in cases if case.span][:_CASES_PER_VIEW] for name, cases in views.items()}
+
+
+def _abstention_warnings(audit: Audit) -> list[str]:
+    if not _abstains(audit):
+        return []
+    clean = audit.views[CLEAN]
+    destroyed = [view for name, view in audit.views.items() if name != CLEAN]
+    return [
+        f"The model abstains, or says that there is no answer, on {clean.abstained():,} of {len(clean.tested):,} clean "
+        f"questions and {sum(view.abstained() for view in destroyed):,} of "
+        f"{sum(sum(view.tested) for view in destroyed):,} destroyed ones. There, F1 and confidence are those of a span "
+        "that it did not choose, and low entropy means that it is sure of having no answer."
+    ]
+
+
 def _scale(audit: Audit) -> str:
-    are_few = len(audit.views[CLEAN].rows.id) < FEW
     return (
         f"Entropy is in nats, from 0 for certainty to {fmean(audit.views[CLEAN].rows.ceiling):.2f} for none. "
-        "Confidence is the probability of the predicted span. Brackets are 95% intervals over questions"
-        + (", widened because there are so few." if are_few else ".")
+        "Confidence is the probability of the predicted span. Brackets are 95% intervals over questions."
         + (f" {OLD_ANSWER_LEGEND}" if audit.views.keys() & natural_names() else "")
     )
 
@@ -139,8 +167,9 @@ def _wrapped(text: str) -> str:
 
 
 def _warnings(audit: Audit) -> list[str]:
-    others = audit.baseline.warnings if audit.baseline else []
-    warnings = [*audit.warnings, *(f"Of the baseline: {text}" for text in others if text not in audit.warnings)]
+    warnings = [*_abstention_warnings(audit), *audit.warnings]
+    if audit.baseline:
+        warnings += [f"Of the baseline: {text}" for text in _warnings(audit.baseline) if text not in warnings]
     if (rise := audit.change(CLEAN, "entropy")) and rise.low > ENTROPY_MARGIN:
         warnings.append(
             f"On clean questions too, entropy is {rise.value:.1f} above the baseline's. "
@@ -164,15 +193,24 @@ def _frame(
         if not any(audit.views[view].tested):
             return _NOT_TESTED if measure == measures[0] else _NO_VALUE
         interval = find(view, measure)
-        return with_interval(interval, f"{sign}.{MEASURES[measure].decimals}f") if interval else _NO_VALUE
+        return _rounded(interval, sign, MEASURES[measure].decimals) if interval else _NO_VALUE
 
     columns = {MEASURES[measure].title: [cell(view, measure) for view in audit.views] for measure in measures}
     frame = pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
     if "F1" in frame:
         is_natural = frame.index.isin(natural_names())
+        abstains = any(map(_abstains, filter(None, [audit, audit.baseline])))  # or else the second F1 is the first
+        frame.loc[is_natural | (not abstains), MEASURES["f1_with_abstention"].title] = _NO_VALUE
         frame.insert(1, OLD_ANSWER, frame["F1"].where(is_natural, _NO_VALUE))
         frame.loc[is_natural, "F1"] = _NO_VALUE
     return frame.loc[:, (frame != _NO_VALUE).any()]
+
+
+def _rounded(interval: Interval, sign: str, decimals: int) -> str:
+    value, low, high = interval
+    if round(low, decimals) == round(high, decimals):  # 0 of 1,000 must not read as [0, 0]
+        low, high = math.floor(low * 10**decimals) / 10**decimals, math.ceil(high * 10**decimals) / 10**decimals
+    return with_interval(Interval(value, low, high), f"{sign}.{decimals}f")
 
 
 def _papers_tables(audit: Audit) -> list[Html]:
@@ -182,7 +220,7 @@ def _papers_tables(audit: Audit) -> list[Html]:
     )
     tables = [table(_beside_paper(audit, "f1"), "F1, beside the paper's Table 4", note)]
     if math.isclose(fmean(audit.views[CLEAN].rows.ceiling), PAPER_CEILING, abs_tol=0.005):
-        note = "Abstaining lowers entropy, and the paper's models were not trained to abstain."
+        note = _NOT_COMPARABLE if _abstains(audit) else ""
         tables.append(table(_beside_paper(audit, "entropy"), "Entropy, beside the paper's Table 3", note))
     return tables
 
@@ -193,4 +231,7 @@ def _beside_paper(audit: Audit, measure: str) -> pd.DataFrame:
     columns = {"this model": [audit.views[view].values(measure).mean() for view in views]}
     columns |= {f"paper: {name}": list(papers.loc[views, name]) for name in papers}
     frame = pd.DataFrame(columns, pd.Index(views, name="view"))
-    return frame.map(lambda value: f"{value:.{MEASURES[measure].decimals}f}")
+    frame = frame.map(lambda value: f"{value:.{MEASURES[measure].decimals}f}")
+    if _abstains(audit):
+        frame.insert(1, "it abstains on", [f"{audit.views[view].values('abstains').mean():.0f}%" for view in views])
+    return frame
