@@ -68,13 +68,16 @@ def execute_notebook(source: Path, target: Path, parameters: dict[str, Any]) -> 
     nbformat.write(executed, target)
 
 
+def require_own_build_folder(out: Path) -> None:
+    """All that lies in it under our names is replaced. Our kernel marks it as ours."""
+    if any((out / "_build").glob("*")) and not (out / "_build" / "jupyter" / "kernels").is_dir():
+        raise PerturbQAError(f"{out / '_build'} is not ours, and its files would be replaced; give another --out")
+
+
 def _build_folder(out: Path) -> Path:
-    """All that lies in it under our names is replaced, so it must be ours. Our kernel marks it."""
-    folder = out / "_build"
-    if any(folder.glob("*")) and not (folder / "jupyter" / "kernels").is_dir():
-        raise PerturbQAError(f"{folder} is not ours, and its files would be replaced; give another --out")
-    use_own_kernel(folder / "jupyter")
-    return folder
+    require_own_build_folder(out)
+    use_own_kernel(out / "_build" / "jupyter")
+    return out / "_build"
 
 
 def _stage_sources(staged: Path) -> list[Path]:

@@ -1,5 +1,5 @@
 import os
-from functools import cache
+from functools import cache, partial
 
 import pytest
 from hypothesis import settings
@@ -50,6 +50,14 @@ def tiny_settings(tiny_model):
         "search_size": 6,
         "precision": "fp32",
     }
+
+
+@pytest.fixture
+def run_notebook(tmp_path, monkeypatch):
+    from in_process import run_cells
+
+    monkeypatch.chdir(tmp_path)
+    return partial(run_cells, monkeypatch)
 
 
 @pytest.fixture

@@ -13,8 +13,7 @@ from scipy.stats import binomtest
 from support import REAL_DATA, cli, example, needs_real_data, sample, write, write_csv
 
 import perturbqa
-from perturbqa.auditing.audit import Audit, reference_audit
-from perturbqa.auditing.chapter import audit_from
+from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.example import DATA, MODEL, example_audit
 from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
 from perturbqa.auditing.report import report, summary, write_page
@@ -241,10 +240,11 @@ def test_the_stored_example_is_what_the_model_gives(tmp_path):
         )
 
 
-def test_an_audit_of_stored_records_counts_what_it_can_without_their_text():
-    markup = report(reference_audit(perturbqa.Study("published"))).markup.lower()
-    assert markup.count("still sure on") == 4 and "abstains, %" in markup and "abstains:" in markup
-    assert "same answer" not in markup and "hold no text" in markup
+def test_the_page_names_no_folder_and_warns_of_questions_that_were_trained_on(tiny_model, file):
+    audit = perturbqa.audit(tiny_model("bert"), file, baseline=tiny_model("roberta"), out=file.parent, train_data=file)
+    page = write_page(audit, file.parent).read_text("utf-8")
+    assert "tiny-bert" in page and not any(path.parent.name in page for path in (file, tiny_model("bert")))
+    assert "holds 8 of the questions" in page and "holds 8 of the questions" in " ".join(summary(audit).split())
 
 
 def test_a_case_shows_the_text_that_the_model_read_when_it_was_drawn_from_other_questions(tiny_model, file):
@@ -356,15 +356,12 @@ def test_an_unfit_model_gets_a_message_and_no_numbers(tiny_model, file, spoil, m
         assert run(folder, file, *advice).exit_code == 0
 
 
-def test_the_notebook_takes_a_frame(tiny_model, file, cache_folder):
+def test_the_notebook_takes_a_frame(run_notebook, tiny_model, file, cache_folder):
     import pandas as pd
 
-    source = '# @title Parameters\npreset = "published"\neval_size = None\nout = model = file = baseline = ""'
-    namespace = {"In": [source]}
-    exec(source, namespace)
-    namespace |= {"model": str(tiny_model("bert")), "out": str(file.parent)}
+    own = {"model": str(tiny_model("bert")), "out": str(file.parent)}
     with pytest.raises(perturbqa.PerturbQAError, match="needs both"):
-        audit_from(namespace, ["model", "file", "baseline"])
-    markup = audit_from(namespace | {"file": pd.read_csv(file), "eval_size": 3}, ["model", "file", "baseline"]).markup
+        run_notebook("audit", **own)
+    markup = run_notebook("audit", **own, file=pd.read_csv(file), eval_size=3)["shown"]
     assert "3 of 8" in markup and "The worst cases" in markup and (file.parent / "audit.html").is_file()
     assert "same answer, %" in markup and "Same answer:" in markup

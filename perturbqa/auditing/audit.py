@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
 from perturbqa.config import Config
 from perturbqa.data.example import Example
@@ -96,10 +98,10 @@ def from_records(
     warnings = []
     if clean.data.name in SAMPLES:
         warnings.append("The data is a small, model-written sample, so these numbers are not evidence.")
-    if views[CLEAN].values("confidence").mean() < _GUESSING:
+    if np.maximum(clean.rows.confidence, clean.rows.first_position).mean() < _GUESSING:
         warnings.append(
             "The model is all but guessing on the clean questions. Its QA head may have been saved before it was "
-            "trained, or it may abstain on this data. Do not read the other views as sensitivity."
+            "trained. Do not read the other views as sensitivity."
         )
     facts = [
         f"Model: {model}, at revision {clean.weights[:12]}",

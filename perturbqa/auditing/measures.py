@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
@@ -39,15 +38,11 @@ class Case:
 
 @dataclass(frozen=True)
 class ViewResult:
-    """F1 and shares are in percent. The clean view has no `clean` and no `cases`, and stored studies no `cases`."""
+    """F1 and shares are in percent. The clean view has no `clean` and no `cases`."""
 
     rows: Rows
     cases: list[Case] | None = None
     clean: Rows | None = None
-
-    @cached_property
-    def repeats(self) -> list[Case] | None:
-        return None if self.cases is None else [case for case in self.cases if case.is_same]
 
     @property
     def tested(self) -> list[bool]:
@@ -90,9 +85,9 @@ class ViewResult:
         return list(100.0 * np.compress(self.tested, (np.array(rows.confidence) >= CONFIDENT) & ~abstentions(rows)))
 
     def repeated(self, confidence: float) -> list[float]:
-        if self.repeats is None:
+        if self.cases is None:
             return []
-        ids = {case.perturbed.original.id for case in self.repeats if case.confidence >= confidence}
+        ids = {case.perturbed.original.id for case in self.cases if case.is_same and case.confidence >= confidence}
         return [100.0 * (name in ids) for name, changed in zip(self.rows.id, self.rows.changed, strict=True) if changed]
 
 

@@ -16,6 +16,7 @@ from perturbqa.human.model_answers import answers_in_file, answers_of_model
 from perturbqa.human.scoring import answered_tasks, score_answers
 from perturbqa.human.tasks import draw_kit
 from perturbqa.presets import load_config, parse_assignments
+from perturbqa.privacy import without_folder
 from perturbqa.progress import say
 
 
@@ -40,8 +41,7 @@ def export(
     """
     config = load_config("paper", None, **parse_assignments(assignments))
     examples = read_examples(locate(file, data_dir), config.text_language)
-    local = Path(file).expanduser()  # the key is shared with results, so it names no folder
-    kit = draw_kit(examples, local.absolute().name if local.exists() else file, config, per_perturbation, seed)
+    kit = draw_kit(examples, without_folder(file), config, per_perturbation, seed)
     for note in write_kit(kit, out):
         say(f"Note: {note}")
     say(f"Study {kit.study}: {len(kit.tasks)} tasks in {out}")

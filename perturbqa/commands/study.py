@@ -66,13 +66,14 @@ def _as_papermill_does(text: str) -> Any:
 @with_study
 def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> None:
     """Train and evaluate what has no record yet, and execute NOTEBOOK, or else all notebooks and render the book."""
-    from perturbqa.reproduce import execute_own, render_book
+    from perturbqa.reproduce import execute_own, render_book, require_own_build_folder
 
     if process_count() > 1:
         raise PerturbQAError(
             "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
         )
     grid, study.read_only = declared(), read_only
+    require_own_build_folder(study.out)
     study.complete_all(grid)
     if grid.notebook:
         click.echo(f"The executed notebook is at {execute_own(study, grid.notebook, grid.parameters)}")

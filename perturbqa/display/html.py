@@ -41,11 +41,6 @@ def bullets(items: Iterable[str], lead: str = "") -> Html:
     return paragraph("", lead) + listed if lead else listed
 
 
-def listing(names: Sequence[str]) -> str:
-    """As in a sentence: a, b and c."""
-    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
-
-
 def box(parts: Sequence[Html]) -> Html:
     return Html(f'<div class="origin">{join(parts).markup}</div>' if parts else "")
 

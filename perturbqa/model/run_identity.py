@@ -16,8 +16,8 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.model.reader import Reader
-from perturbqa.model.saving import without_folders
 from perturbqa.perturbations.view import View
+from perturbqa.privacy import public
 from perturbqa.progress import say
 
 
@@ -57,7 +57,7 @@ class RunIdentity:
         """What a tracker or a model card may tell others."""
         own = {"model": self.reader.model.name_or_path, "examples": len(self.examples), "seed": self.seed}
         lambdas = {name: float(weight) for name, weight in self.lambdas.items()}
-        return without_folders(self.reader.config.model_dump(mode="json") | own | {"lambdas": lambdas})
+        return public(self.reader.config.model_dump(mode="json") | own | {"lambdas": lambdas})
 
     def _note(self, digests: dict[str, str], start: list[float]) -> None:
         self.notes = {"run": self._recipe(), "inputs": json.dumps(digests), "start": json.dumps(start), "id": self.id}

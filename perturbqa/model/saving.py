@@ -13,6 +13,7 @@ from perturbqa.config import RECIPE
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import by_its_name, digest, write_bytes
 from perturbqa.model.loading import quietly
+from perturbqa.privacy import public, without_folder
 from perturbqa.progress import say
 
 _WEIGHTS = re.compile(r"model(-\d+-of-\d+)?\.safetensors")
@@ -48,9 +49,9 @@ def write_card(folder: Path, base_model: str, data: str, trainings: Sequence[Map
         say(f"{path} is not a card as we wrote it, so it stays, and no model card is written")
         return
     header = {"library_name": "transformers", "pipeline_tag": "question-answering"}
-    if _is_hub_name(base_model):  # the hub refuses a card with any other
+    if _HUB_NAME.fullmatch(without_folder(base_model)):  # the hub refuses a card with any other
         header["base_model"] = base_model
-    facts = without_folders({"base_model": base_model or "not named", "data": str(data) or "not named"})
+    facts = public({"base_model": base_model or "not named", "data": str(data) or "not named"})
     facts["training"] = [{name: own[name] for name in _IN_CARD} for own in trainings]
     text = (
         f"---\n{yaml.safe_dump(header)}---\n\n# An extractive QA model\n\n"
@@ -59,19 +60,6 @@ def write_card(folder: Path, base_model: str, data: str, trainings: Sequence[Map
         f"```yaml\n{yaml.safe_dump(facts, sort_keys=False, allow_unicode=True)}```\n"
     )
     write_bytes(path, _signed(text).encode(), by_its_name)
-
-
-def without_folders(value: Any) -> Any:
-    """Settings with each path of this machine cut to its last part. Names on the hub stay whole."""
-    if isinstance(value, dict):
-        return {without_folders(key): without_folders(own) for key, own in value.items()}
-    if isinstance(value, list):
-        return list(map(without_folders, value))
-    return Path(value).name or value if isinstance(value, str) and not _is_hub_name(value) else value
-
-
-def _is_hub_name(name: str) -> bool:
-    return bool(_HUB_NAME.fullmatch(name)) and not Path(name).exists()
 
 
 def _signed(text: str) -> str:

@@ -9,12 +9,15 @@ import shutil
 import subprocess
 import sys
 from html import unescape
+from pathlib import Path
 
 import nbformat
 import pytest
 import yaml
 from browser import browser, page  # noqa: F401
-from support import ROOT, as_options, finish, start
+from support import ROOT, as_options, cli, finish, sample, start, write_csv
+
+from perturbqa import Study
 
 pytestmark = pytest.mark.slow
 
@@ -39,13 +42,18 @@ def broken_kernel(folder):
 
 
 @pytest.fixture(scope="module")
-def html(tmp_path_factory, tiny_settings):
+def html(tmp_path_factory, tiny_settings, tiny_model):
     folder = tmp_path_factory.mktemp("book")
     (folder / "mine.py").write_text(PLUGIN)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("JUPYTER_PATH", broken_kernel(folder))
         patch.setenv("GITHUB_REPOSITORY", "some-owner/some-fork")
-        extras = {"plugins": "mine.py", "reference_models": tiny_settings["models"], "curve_sizes": 2}
+        for kind in ("roberta", "bert"):
+            shutil.copytree(tiny_model(kind), folder / f"tiny-{kind}")
+        model, own = folder / "tiny-roberta", write_csv(folder / "mine, too.csv", sample("ood"))
+        extras = {"plugins": folder / "mine.py", "models": model, "ood_data": f'"{own}",sample_tokenized'}
+        chapters = {"reference_models": model, "curve_sizes": 2, "tokenizers": f"{model},{folder / 'tiny-bert'}"}
+        extras |= {f"parameters.{name}": value for name, value in chapters.items()}
         options = as_options(tiny_settings | extras)
         output, _ = finish(start("reproduce", "--out", "my out", *options, cwd=folder))
     index = folder.resolve() / "my out" / "_build" / "html" / "index.html"
@@ -69,14 +77,22 @@ def test_a_users_perturbation_reaches_the_tables(html):
         assert ">backwards</th>" in text_of(html, f"notebooks/{name}")
 
 
-def test_no_output_is_the_published_studys_and_each_page_says_whose_its_prose_is(html):
+def test_no_output_is_the_published_studys_and_each_page_opens_with_its_own_result(html):
     for name in RESULT_PAGES:
-        whose = "first" if name in ("spacing", "kept_answer") else "main"
-        assert f"The written findings are those of our {whose} study" in text_of(html, f"notebooks/{name}")
+        before_code = text_of(html, f"notebooks/{name}").partition("@title Parameters")[0]
+        assert "This run:" in before_code and "What we found" not in text_of(html, f"notebooks/{name}")
     for path in (html.parent / "sources" / "notebooks").glob("*.ipynb"):
         outputs = json.dumps([cell.get("outputs") for cell in nbformat.read(path, 4).cells])
         ours = set(re.findall("MiniLM|tinyroberta|roberta-base-squad2", outputs))
         assert path.stem == "tutorial" or ours == ({"tinyroberta"} if path.stem == "two_studies" else set()), path.name
+
+
+def test_what_people_publish_holds_no_folder_of_their_machine_and_still_opens(html, tmp_path):
+    assert cli("publish", html.parents[1], "--to", tmp_path).exit_code == 0
+    for file in filter(Path.is_file, [*html.rglob("*"), *tmp_path.rglob("*")]):
+        content = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        assert not any(str(folder).encode() in content for folder in (html.parents[3], ROOT)), file
+    assert "mine, too.csv" in set(Study(tmp_path).frame("other_domains")["test"])
 
 
 def test_the_first_pages_tabs_and_links_work(html, page):  # noqa: F811

@@ -1,9 +1,11 @@
 """A lone notebook in an empty folder and a new environment that, like Colab's, has torch but not perturbqa."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
+import sys
 import sysconfig
 import venv
 from pathlib import Path
@@ -13,12 +15,14 @@ import pytest
 from support import ROOT
 
 from perturbqa.rendering.colab import pages_url, repository_url, write_colab_notebooks
+from perturbqa.study.grid import Notebook
 
 DRIVE_STAND_IN = """
 import os, pathlib
 
 def mount(mountpoint):
-    pathlib.Path(mountpoint).symlink_to(os.environ["STAND_IN_DRIVE"])
+    if not os.path.lexists(mountpoint):
+        pathlib.Path(mountpoint).symlink_to(os.environ["STAND_IN_DRIVE"])
 
 def flush_and_unmount():
     pathlib.Path(os.environ["STAND_IN_DRIVE"], "flushed").touch()
@@ -90,6 +94,7 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
     for step in (["init"], ["add", "."], ["commit", "-m", "all"]):
         git(repository, *step)
     write_colab_notebooks(tmp_path / "copies", f"git+{repository.as_uri()}")
+    shutil.copy(ROOT / "notebooks" / "other_domains.ipynb", tmp_path / "copies")  # which looks for a wheel
     packages = new_colab_environment(tmp_path / "environment")
     (drive / "MyDrive").mkdir(parents=True)
 
@@ -97,7 +102,8 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
         folder = tmp_path / f"{name}-{parameters['preset']}"
         folder.mkdir()
         shutil.copy(tmp_path / "copies" / f"{name}.ipynb", folder)
-        options = [str(part) for key, value in parameters.items() for part in ("-p", key, value)]
+        given = Notebook(folder / f"{name}.ipynb").with_settings(parameters, {})
+        options = ["--parameters_yaml", json.dumps(given)]
         python = tmp_path / "environment" / "bin" / "python"
         # With no index, pip fails if it would have to replace torch or anything else. To pip, "0" turns isolation off.
         own = {"PIP_NO_INDEX": "1", "PIP_NO_BUILD_ISOLATION": "0", "STAND_IN_DRIVE": str(drive), "PYTHONPATH": ""}
@@ -115,4 +121,11 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
 
     second = run("cross_perturbation", **parameters)
     assert "Mean F1 on the dev set" in second and "Running on" not in second
+
+    # On a new machine, a notebook that knows no repository takes the wheel that was uploaded to Drive once.
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", drive / "MyDrive"], cwd=repository, check=True
+    )
+    for installed in packages.glob("perturbqa*"):
+        shutil.rmtree(installed)
     assert "stored records of cpu" in run("other_domains", preset="published")

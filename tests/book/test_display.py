@@ -1,4 +1,6 @@
 import re
+import shutil
+import subprocess
 from itertools import pairwise
 
 import matplotlib.pyplot as plt
@@ -9,9 +11,8 @@ from support import example, qa, squad, write
 from perturbqa import PerturbQAError, Study, load_config, results
 from perturbqa.data.sources import SOURCES
 from perturbqa.display.figures import plot_intervals, use_book_style
-from perturbqa.display.html import listing
-from perturbqa.display.origin import about, warnings
-from perturbqa.display.passages import before_and_after, shaded, show_views, typed_example
+from perturbqa.display.origin import about
+from perturbqa.display.passages import before_and_after, shaded, show_views
 from perturbqa.display.tables import interval_table
 from perturbqa.display.verdicts import verdict_table
 
@@ -61,16 +62,6 @@ def test_users_text_stays_text():
         assert "&lt;script&gt;" in markup and "<script" not in markup
 
 
-def test_a_typed_answer_must_be_in_its_context():
-    assert typed_example("When?", "In 1794.", 1794).spans == ((3, 7),)
-    with pytest.raises(PerturbQAError, match="'1800' does not occur"):
-        typed_example("When?", "In 1794.", 1800)
-
-
-def test_names_are_listed_as_in_a_sentence():
-    assert [listing(list(names)) for names in ("", "a", "ab", "abc")] == ["", "a", "a and b", "a, b and c"]
-
-
 def test_a_claim_with_several_cases_counts_those_that_hold():
     cells = re.findall(r'<td class="\w+">(.*?)</td>', verdict_table(results.paper_claims(["ood", "seen"])).markup)
     assert cells == ["holds", "holds", "holds for 3 of 4", "holds"]
@@ -78,7 +69,7 @@ def test_a_claim_with_several_cases_counts_those_that_hold():
 
 def test_the_worked_example_opens_on_shuffled_words_and_the_question_that_is_answered():
     study = Study("published")
-    markup = before_and_after(study, study.run("all")).markup
+    markup = before_and_after(study, [study.job(name, distributions=True) for name in ("untrained", "all")]).markup
     assert re.search(r"checked><label[^>]*>(.*?)<", markup)[1] == "Words shuffled" and markup.count("<label") == 5
     before = results.words(study, study.run("untrained"))
     shares = before.groupby("id")["start"].sum()
@@ -89,14 +80,27 @@ def test_the_worked_example_opens_on_shuffled_words_and_the_question_that_is_ans
 def test_a_page_says_what_made_it_and_which_file_is_not_official(tmp_path, tiny_settings):
     write(tmp_path / SOURCES["nq"].file_name, squad(qa()))
     study = Study(out=tmp_path / "out", data_dir=tmp_path, **tiny_settings, conditions="none", ood_data="nq")
-    box = about(study, "other_domains").markup
+    box = about(study, study.grid("other_domains").jobs).markup
     assert all(fact in box for fact in ("demo", "tiny-roberta", "2 steps of 4", "NQ 1.", "not evidence"))
-    assert "The written findings are those of our main study" in box
-    assert re.search("Not the official file.*: NQ", box) and "official" not in about(study, "cross_perturbation").markup
+    assert (
+        re.search("Not the official file.*: NQ", box)
+        and "official" not in about(study, study.grid("cross_perturbation").jobs).markup
+    )
 
 
-def test_a_page_warns_unless_it_shows_the_study_that_it_was_written_for():
-    main, first = Study("published/minilm"), Study("published")
-    assert warnings(main).markup == warnings(first, written_for="published").markup == ""
-    assert "our main study" in warnings(first).markup
-    assert "our first study" in warnings(main, written_for="published").markup
+def test_a_table_leaves_as_latex_that_compiles(tmp_path):
+    names = ["del_func", "[λ] 50% & #1 {~^\\}", "*<b>$"]
+    found = pd.concat(one_interval(-1, 2, name) for name in names).assign(model="my_model", size=0.001)
+    latex = interval_table(found, ["model", "size", "condition"], "test", "% of F1_x").to_latex()
+    assert r"my\_model & 0.001 & del\_func & +0.0 {[}-1.0,~+2.0] & -- & -- \\" in latex
+    assert r"\caption{\% of F1\_x}" in latex and "tdpre" not in latex and latex.isascii()
+    if not shutil.which("pdflatex"):
+        pytest.skip("compiling needs pdflatex")
+    (tmp_path / "paper.tex").write_text(rf"\documentclass{{article}}\begin{{document}}{latex}\end{{document}}")
+    done = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, input=b"", capture_output=True)
+    assert done.returncode == 0, done.stdout.decode()
+
+
+def test_a_table_hides_no_result_behind_another():
+    with pytest.raises(PerturbQAError, match="Two results have the same condition, test"):
+        interval_table(pd.concat([one_interval(0, 1), one_interval(2, 3)]), "condition", "test", "")

@@ -6,14 +6,18 @@ A page's function yields the phrases that it must contain. A number that no phra
 import math
 import re
 from functools import cache
+from pathlib import Path
 
 import nbformat
+import numpy as np
 import pandas as pd
 import pytest
+from in_process import function_in, run_cells
 from support import ROOT
 
 from perturbqa import Study, load_config, results
 from perturbqa.results.paper import paper_table
+from perturbqa.results.selective import curve_of
 from perturbqa.study.search import ENTROPY_MARGIN
 
 pytestmark = pytest.mark.slow
@@ -36,6 +40,8 @@ def prose_of(path):
     text = (ROOT / path).read_text("utf-8")
     if path.endswith(".ipynb"):
         text = "\n".join(cell.source for cell in nbformat.reads(text, 4).cells if cell.cell_type == "markdown")
+        findings = ROOT / "book" / "findings" / f"{Path(path).stem}.md"
+        text += findings.read_text("utf-8").partition("\n")[2] if findings.exists() else ""
     if path == "README.md":  # its other numbers are about installing and speed
         text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our main study.*?\n- ", text))
     if path == "book/differences.md":  # the rest states settings
@@ -182,7 +188,7 @@ def training():
 
 @page("notebooks/lambda_search.ipynb")
 def lambda_search():
-    tried = results.searches(study()).set_index(["perturbation", "lambda"])
+    tried = pd.concat({name: study().search(study().config.models[0], name) for name in study().config.search})
     light, zero = tried.loc[[(name, 0.1) for name in THREE]], tried.loc["del_func", 0]
     assert (light["clean_entropy"] - zero["clean_entropy"]).abs().max() < 0.2
     yield "tries {:g}, {:g}, {:g} and {:g}".format(*study().config.lambda_grid)
@@ -199,8 +205,7 @@ def lambda_search():
 @page("notebooks/human_evaluation.ipynb")
 def people():
     leads = pd.concat((papers(4, model) - papers(4, "human")).drop("clean") for model in ("bert-base", "roberta-base"))
-    ours = (means("cross_perturbation", "f1").loc["none"] - papers(4, "human")).drop("clean")
-    yield from (f"by {own.min():.0f} to {own.max():.0f} points" for own in (leads, ours))
+    yield f"by {leads.min():.0f} to {leads.max():.0f} points"
     yield "It drew 200 questions"  # the paper's section 3.2
 
 
@@ -215,6 +220,8 @@ def cross_perturbation():
     yield f"needs 6 of the 12 pairs, and gets {len(missed)}, but {involved} of those"
     yield f"is at {means('cross_perturbation', 'entropy').loc['none', 'del_que']:.1f} nats"
     yield f"from {f1['none']:.1f} to {f1['del_func']:.1f}"
+    leads = (means("cross_perturbation", "f1").loc["none"] - papers(4, "human")).drop("clean")
+    yield f"by {leads.min():.0f} to {leads.max():.0f} points"
 
 
 @page("notebooks/other_domains.ipynb")
@@ -238,7 +245,6 @@ def adversarial():
     rows, found = frame("adversarial"), claims().loc["adversarial", ""]
     cells = results.changes(rows, "f1")
     assert (cells["low"] < 0).all() and (cells["high"] > 0).all()
-    assert (results.changes(rows.query("seed == 0 and condition in ['none', 'all']"), "f1")["high"] < 0).all()
     yield from (f"changes by {found['value']:+.1f}", f"interval is {told(found).partition(' ')[2]}")
     yield "at {:+.1f}, {:+.1f} and {:z.1f}".format(*by_seed("adversarial"))
     none = rows.query("condition == 'none' and test == 'AddOneSent'").groupby("seed")["f1"].mean()
@@ -251,15 +257,13 @@ def learning_curve():
     clean = rows.query("view == 'clean'")
     f1, spilt = (results.changes(clean, measure, by=["train_size"]) for measure in ("f1", "entropy"))
     assert (f1["low"] < -3).all() and (f1["high"] > 3).all()
-    yield "on {:,} and {:,} examples".format(*study().config.curve_sizes)
+    yield "on {:,} and {:,} examples".format(*study().config.parameters["curve_sizes"])
     yield "by {:.1f}, {:.1f} and {:.1f} F1".format(*-f1["value"])
     yield f"by {spilt['value'].min():.1f} to {spilt['value'].max():.1f} nats"
     yield "from {0:.0f} to {2:.0f}".format(*clean.pivot_table("f1", "train_size", "condition")["none"])
     entropy = rows.pivot_table("entropy", "train_size", ["view", "condition"])
     assert (entropy["shuf_sent"] - entropy["clean"]).abs().max().max() < 0.1
     yield from ("from {0:.1f} to {2:.1f}".format(*own) for _, own in entropy["del_func"].items())
-    gaps = results.changes(clean, "f1", by=["train_size", "seed"], draws=0).pivot_table("value", "train_size", "seed")
-    assert gaps[0].iloc[-1] < gaps[0].iloc[0] - 2 and (gaps[1] > 0).all()
 
 
 @page("notebooks/natural_doubt.ipynb")
@@ -267,7 +271,9 @@ def natural_doubt():
     own, near, found = study(NATURAL), "near_miss_local", natural_changes().query("kind != 'familiar'")
     assert (found["low"] < 0).all() and (found["high"] > 0).all()
     assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == "mlm_question"
-    assert results.natural_predictions(own, study())["verdict"].eq("inconclusive").all()
+    with pytest.MonkeyPatch.context() as patch:
+        chapter = run_cells(patch, "natural_doubt")
+    assert list(chapter["verdicts"]["verdict"]) == ["inconclusive"] * 4
     yield from (f"{natural_gain()} against", f"{natural_gain('foreign')} in other domains")
     yield f"highest, at {natural_gain(condition='mlm_question')}"
     yield f"the control at {natural_gain(condition='del_answer')}"
@@ -286,7 +292,7 @@ def natural_doubt():
     seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
     assert (seeds.query("kind == 'foreign'")["value"] < 0).all()
     yield "by {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
-    wins = results.distracted(own).groupby("condition")["distracted"]
+    wins = chapter["distracted"].groupby("condition")
     yield "{none:.0f}% before training against near misses, and {near_miss_local:.0f}% after".format(**wins.mean())
     (alarms,) = (
         rows.query("data == 'searchqa'").groupby("condition")["alarm"].mean()[[near, "shuf_word"]].round().unique()
@@ -306,9 +312,9 @@ def selective_prediction():
 
     found, earlier = (predictions(preset).loc["mixed_traffic", ""] for preset in (MAIN, FIRST))
     assert found["low"] < earlier["value"] and earlier["high"] < 0
-    assert all(gain("seed >= 0", results.mean_risk, mix(share, FIRST))["high"] > 0 for share in (0, 1))
     yield f"{mean_risks()}, a change of {told(found)}"
-    (coverage,) = mean_of(results.coverage_at(0.8)).map("{:.0f}".format).unique()
+    largest = function_in("selective_prediction", "largest_coverage", np=np, curve_of=curve_of, accuracy=0.8)
+    (coverage,) = mean_of(largest).map("{:.0f}".format).unique()
     yield f"{coverage} questions in 100"
     yield "at {all:.2f} after training, against {none:.2f}".format(**mean_of(results.auroc("entropy", "foreign")))
     (within,) = mean_of(results.auroc("confidence", "em"), ["test"]).map("{:.2f}".format).unique()

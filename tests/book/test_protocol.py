@@ -6,7 +6,6 @@ import pytest
 from support import ROOT
 
 from perturbqa import Study, load_config, results
-from perturbqa.study.jobs import share_jobs
 
 PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
 
@@ -37,6 +36,8 @@ def test_sampling_passed_its_check(study):
     apart = (entropy["all"] - entropy["all, every example"]).abs().max()
     change = results.changes(rows.query("view == 'clean'"), "f1", against="all, every example").iloc[0]
     assert apart <= 0.5 and change["low"] < 0 < change["high"]
-    sampled, whole = (study.training(job.run).counts["tokens"] for job in share_jobs(study.config))
+    sampled, whole = (
+        study.training(job.run).counts["tokens"] for job in study.grid("lambda_search").experiments["entropy_share"]
+    )
     assert f"more than {math.ceil(100 * apart) / 100} nats" in PAGE and f"{sampled / whole:.0%} of the tokens" in PAGE
     assert "{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in PAGE

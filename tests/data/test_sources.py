@@ -10,8 +10,8 @@ import pytest
 from support import REAL_DATA, needs_real_data, qa, sample, squad
 
 from perturbqa import PerturbQAError, load_config, locate
-from perturbqa.presets import parse_assignments
 from perturbqa.data.sources import SOURCES, Source, content_sha256, is_official
+from perturbqa.presets import parse_assignments
 
 CONTENT = json.dumps(squad(qa())).encode()
 

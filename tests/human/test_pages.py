@@ -9,10 +9,10 @@ from random import Random
 
 import pytest
 from browser import browser, page  # noqa: F401
+from perturbqa.human.chapter import try_it
 from support import cli, example, sample
 
 from perturbqa import load_config
-from perturbqa.human.chapter import try_it
 from perturbqa.human.folder import PAGE
 from perturbqa.human.pages import ASSETS, try_it_markup, volunteer_page
 from perturbqa.human.tasks import draw_kit

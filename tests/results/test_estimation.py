@@ -1,12 +1,19 @@
 import numpy as np
 import pandas as pd
 import pytest
+from in_process import function_in
 from scipy import stats
 
 from perturbqa import PerturbQAError, results
 from perturbqa.results.estimation import resample
+from perturbqa.results.selective import curve_of
 
 ENDS = ["value", "low", "high"]
+NAMES = {"np": np, "pd": pd, "curve_of": curve_of}
+
+
+def coverage_at(accuracy):
+    return function_in("selective_prediction", "largest_coverage", **NAMES, accuracy=accuracy)
 
 
 def rows_of(cells, column="f1"):
@@ -80,7 +87,7 @@ def test_a_share_weighs_a_row_as_copies_of_it_would():
     rows = rows.assign(em=rng.integers(2, size=30), share=rng.integers(1, 4, size=30))
     copies = rows.loc[rows.index.repeat(rows["share"])].drop(columns="share")
     copies = copies.assign(unit=range(len(copies)))
-    for statistic in (results.mean_risk, results.coverage_at(0.5), results.auroc("confidence", "em")):
+    for statistic in (results.mean_risk, coverage_at(0.5), results.auroc("confidence", "em")):
         weighed, copied = (results.estimates(own, statistic, draws=0)["value"].item() for own in (rows, copies))
         assert weighed == pytest.approx(copied)
 
@@ -90,18 +97,31 @@ def test_the_gap_within_sets_is_the_slope_of_a_regression_with_an_intercept_for_
     rows = rows_of({("all", "a"): [rng.normal(size=40)], ("all", "b"): [rng.normal(9, size=25)]})
     rows["flag"] = rng.random(65) < np.where(rows["data"] == "a", 0.2, 0.8)
     design = np.column_stack([rows["flag"], rows["data"] == "a", rows["data"] == "b"]).astype(float)
-    found = results.estimates(rows, results.gap_within_sets("f1", "flag"), by=["model"])["value"].item()
+    gap = function_in("other_domains", "gap_within_sets", **NAMES)
+    found = results.estimates(rows.assign(change=rows["f1"], flagged=rows["flag"]), gap, by=["model"])["value"].item()
     assert found == pytest.approx(np.linalg.lstsq(design, rows["f1"], rcond=None)[0][0])
     assert stats.linregress(design[:, 0], rows["f1"]).slope > found + 3  # which takes the set for the flag
 
 
-def test_the_curve_of_risk_by_hand():
-    rows = rows_of({("none", "t"): [[0.9, 0.8, 0.7, 0.6]]}, "confidence").assign(em=[100, 0, 100, 0])
-    risk = results.risk_coverage(rows).set_index("coverage")["risk"]
+def test_the_curve_of_risk_and_its_largest_coverage_by_hand():
+    rows = rows_of({("none", "t"): [[0.9, 0.8, 0.7, 0.6]]}, "confidence").assign(em=[100, 0, 100, 0], share=1.0)
+    risk = function_in("selective_prediction", "curve", **NAMES)(rows).set_index("coverage")["risk"]
     assert list(risk[[25, 50, 75, 100]]) == pytest.approx([0, 50, 100 / 3, 50])
+    assert [coverage_at(accuracy)(rows, np.ones((1, 4))).item() for accuracy in (0.5, 0.6, 0.7)] == [100, 75, 25]
 
 
-@pytest.mark.parametrize("accuracy", [0, 80, "high"])
-def test_an_accuracy_that_is_no_share_is_an_error(accuracy):
-    with pytest.raises(PerturbQAError, match="such as 0.8"):
-        results.coverage_at(accuracy)
+def sweep():
+    rows = rows_of({("none", "t"): [[10, 20]], ("a", "t"): [[11, 21]], ("b", "t"): [[15, 25]]})
+    weights = rows["condition"].map({"none": 0, "a": 0.1, "b": np.nan})
+    return rows.assign(condition=rows["condition"].replace(["a", "b"], "doubt"), **{"lambda": weights})
+
+
+def test_each_lambda_is_compared_with_the_one_run_of_none():
+    found = results.changes(sweep(), "f1", by=["model", "lambda"])
+    assert found[["lambda", "value"]].fillna(-1).to_numpy().tolist() == [[0.1, 1], [-1, 5]]
+
+
+def test_another_recipe_does_not_borrow_none_and_is_named(capsys):
+    rows = sweep().dropna().assign(epochs=[1, 1, 2, 2])
+    assert results.changes(rows, "f1", by=["epochs"]).empty
+    assert "Left out, as no rows of 'none' match them: 2, doubt" in capsys.readouterr().err

@@ -76,7 +76,10 @@ def test_degradation_is_corrected_for_its_35_comparisons(worst, rest, verdict):
         mean = np.where((rows["condition"] == "all") & (rows["test"] == "NQ"), worst, rest)
         return rows.assign(f1=(rows["condition"] != "none") * (mean + rows["noise"]))
 
-    assert Evidence(ROBERTA, rows_of).degraded()["verdict"].item() == verdict
+    assert (
+        Evidence(pd.concat(map(rows_of, ["other_domains", "adversarial"])), True).degraded()["verdict"].item()
+        == verdict
+    )
 
 
 @pytest.mark.parametrize(
@@ -90,7 +93,7 @@ def test_degradation_is_corrected_for_its_35_comparisons(worst, rest, verdict):
 )
 def test_only_the_papers_two_encoders_test_its_claim_about_them(model, verdict):
     rows = results.paper_rows("cross_perturbation").query("model == @ROBERTA").assign(model=model)
-    assert Evidence(model, lambda _: rows, has_intervals=False).encoder()["verdict"].item() == verdict
+    assert Evidence(rows, has_intervals=False).encoder()["verdict"].item() == verdict
 
 
 def test_an_unknown_claim_or_table_gets_a_suggestion():

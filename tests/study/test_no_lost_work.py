@@ -10,7 +10,7 @@ import time
 import pytest
 import torch
 from safetensors.torch import load_file
-from support import dev_job, as_options, cli, finish, start
+from support import as_options, cli, dev_job, finish, start
 
 from perturbqa import Study
 from perturbqa.model import checkpoints, training

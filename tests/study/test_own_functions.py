@@ -69,7 +69,9 @@ def test_an_edit_that_shows_on_one_of_the_studys_examples_is_noticed(study, trai
     define(backwards)
     before = study()
     old, data = entropies(before), before.datasets
-    last = (data.for_training(before.config) if split == "train" else data.for_test(dev_job(before, "mine").tests[0]))[-1]
+    last = (data.for_training(before.config) if split == "train" else data.for_test(dev_job(before, "mine").tests[0]))[
+        -1
+    ]
     define(lambda example: first_half(example) if example.id == last.id else backwards(example))
     assert entropies(study()) != old and len(trained) == runs
 
@@ -168,9 +170,7 @@ def test_others_come_from_the_same_file_and_never_hold_the_example_itself(study)
         return rng.choice(others).context
 
     opened = study()
-    opened.complete(
-        [*all_jobs(opened), opened.job("mine", tests=[Test("sample_ood", "mine", 3)])]
-    )
+    opened.complete([*all_jobs(opened), opened.job("mine", tests=[Test("sample_ood", "mine", 3)])])
     training = {example.id for example in opened.datasets.for_training(opened.config)}
     files = [training, *({example.id for example in sample(part)} for part in ("dev", "ood"))]
     assert all(ids & offered.keys() for ids in files)

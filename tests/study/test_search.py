@@ -9,7 +9,13 @@ def winner(rule, outcomes):
     """`outcomes` gives each lambda's clean entropy, and how many of 40 clean questions it gets wrong."""
     frames = [
         pd.DataFrame(
-            {"id": range(40), "f1": 100.0 * (np.arange(40) >= wrong), "entropy": entropy, "weight": weight, "view": view}
+            {
+                "id": range(40),
+                "f1": 100.0 * (np.arange(40) >= wrong),
+                "entropy": entropy,
+                "weight": weight,
+                "view": view,
+            }
         )
         for weight, (entropy, wrong) in {0.0: (1.0, 5), **outcomes}.items()
         for view in ("clean", "shuf_sent")
@@ -34,7 +40,9 @@ def test_the_winner(rule, outcomes, expected):
 def smallest(outcomes, is_all=False):
     """`outcomes` gives each lambda's entropy on clean and on perturbed questions. `none` has 2 and 4, of 12."""
     frames = [
-        pd.DataFrame({"id": range(4), "f1": 1.0, "entropy": entropy, "ceiling": 12.0, "view": view}).assign(weight=value)
+        pd.DataFrame({"id": range(4), "f1": 1.0, "entropy": entropy, "ceiling": 12.0, "view": view}).assign(
+            weight=value
+        )
         for value, entropies in {0.0: (2.0, 4.0), **outcomes}.items()
         for view, entropy in zip(("clean", "shuf_sent"), entropies, strict=True)
     ]
