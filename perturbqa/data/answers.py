@@ -13,12 +13,15 @@ from perturbqa.errors import PerturbQAError
 from perturbqa.metrics import exact_match
 
 MOVED = "answer offsets moved to the nearest exact match"
-WHOLE_WORD = "answer offsets moved past a nearer match that lies inside a word"
+WHOLE_WORD = "answers with a match inside a word, which was passed over"
 GUESSED = "answers with no offset that occur several times, placed at the first"
 RESPELLED = "answers that differ from the context only in white space or the coding of accents, spelt as there"
 
 _SLIP = 3  # characters by which stripped spaces or an editor usually shift an offset
-_INSIDE_A_WORD = regex.compile(r"(?<=[\p{LC}\d])[\p{LC}\d]")  # cased letters: Chinese does not mark its words
+_PHRASE = 3  # words, which do not match by chance
+# Chinese, Japanese, Thai and Korean may break a line between any two letters, so their letters mark no word's end.
+_LETTER = r"[\d[[\p{L}\p{M}]--[\p{lb=ID}\p{lb=CJ}\p{lb=NS}\p{lb=SA}\p{Hangul}]]]"
+_INSIDE_A_WORD = regex.compile(rf"(?<={_LETTER}){_LETTER}|(?<=\d)[.,]\d|(?<=\d[.,])\d", regex.V1)
 
 
 class Answers(NamedTuple):
@@ -47,7 +50,7 @@ def mrqa_answers(question: Any, context: str, place: str) -> Answers:
     """MRQA lists the accepted texts apart from the spans, which may read otherwise."""
     listed = as_list(get(question, "answers"))
     texts = [as_text(text, f"{place}.answers[{number}]") for number, text in enumerate(listed) if not is_blank(text)]
-    spans, findings = [], list[str]()
+    spans, findings = list[Span](), list[str]()
     for number, detected in enumerate(as_list(question["detected_answers"])):
         here = f"{place}.detected_answers[{number}]"
         for pair in as_list(required(detected, "char_spans", here)):
@@ -58,8 +61,8 @@ def mrqa_answers(question: Any, context: str, place: str) -> Answers:
             text = as_text(detected.get("text", ""), here).strip()
             # A span may differ from its text in what scoring ignores. Any other difference means that it slipped.
             slipped = text and not exact_match(context[start:end], [text])
-            if slipped and (span := nearest_match(context, text, start, findings)):
-                spans.append(span)
+            if slipped and text in context:
+                spans.extend(filter(None, [nearest_match(context, text, start, findings)]))
             elif start < end <= len(context) and context[start:end].strip():
                 spans.append(trim(context, (start, end)))
     return Answers(texts, list(dict.fromkeys(spans)), findings)
@@ -94,12 +97,12 @@ def _spelling_in(context: str, text: str) -> str:
 def _locate(context: str, text: str, starts: Sequence[int], findings: list[str]) -> Span | None:
     bare = text.strip()
     if not starts:
-        # Whole words come first, so that "7" is not placed inside "1975".
-        for pattern in (rf"(?<!\w){re.escape(bare)}(?!\w)", re.escape(bare)):
-            if spans := [match.span() for match in re.finditer(pattern, context)]:
-                findings += [GUESSED] if len(spans) > 1 else []
-                return spans[0]
-        return None
+        # In a script without spaces, a mention between two marks is the likelier one.
+        apart = [match.span() for match in re.finditer(rf"(?<!\w){re.escape(bare)}(?!\w)", context)]
+        spans = _whole_words(context, apart or _mentions(context, bare), findings)
+        spans = spans or _whole_words(context, _mentions(context, bare), [])
+        findings += [GUESSED] if len(spans) > 1 else []
+        return spans[0] if spans else None
     for start in starts:
         if start >= 0 and context.startswith(text, min(start, len(context))):
             return trim(context, (start, start + len(text)))
@@ -109,15 +112,23 @@ def _locate(context: str, text: str, starts: Sequence[int], findings: list[str])
 
 
 def nearest_match(context: str, text: str, near: int, findings: list[str] | None = None) -> Span | None:
-    """The nearest mention that is whole words, or else the nearest."""
-    mentions = (match.span() for match in regex.finditer(regex.escape(text), context, overlapped=True))
-    spans = sorted(mentions, key=lambda span: abs(span[0] - near))
-    if not spans:
-        return None
-    best = next((span for span in spans if not any(_INSIDE_A_WORD.match(context, end) for end in span)), spans[0])
-    # An offset that all but hits "Japan" in "Japanese" means that mention. One of 0 is a mere placeholder.
-    if near > 0 and abs(spans[0][0] - near) <= _SLIP and not _INSIDE_A_WORD.match(context, spans[0][0]):
-        best = spans[0]
-    if findings is not None:
-        findings += [MOVED] if best == spans[0] else [MOVED, WHOLE_WORD]
-    return best
+    """The nearest mention that is whole words."""
+    findings = [] if findings is None else findings
+    spans = sorted(_mentions(context, text), key=lambda span: abs(span[0] - near))
+    # Failing that, a phrase that the offset all but hits is the one meant, though its annotator's mouse fell short.
+    is_near = spans and len(text.split()) >= _PHRASE and near > 0 and abs(spans[0][0] - near) <= _SLIP
+    if not is_near or _INSIDE_A_WORD.match(context, spans[0][0]) or _whole_words(context, spans, []):
+        spans = _whole_words(context, spans, findings)
+    findings += [MOVED] if spans else []
+    return spans[0] if spans else None
+
+
+def _mentions(context: str, text: str) -> list[Span]:
+    return [match.span() for match in regex.finditer(regex.escape(text), context, overlapped=True)]
+
+
+def _whole_words(context: str, spans: list[Span], findings: list[str]) -> list[Span]:
+    """Those that cut no word, so that "7" is never placed in "1975", nor "5" in "5.00"."""
+    whole = [span for span in spans if not any(_INSIDE_A_WORD.match(context, end) for end in span)]
+    findings += [WHOLE_WORD] if whole[:1] != spans[:1] else []
+    return whole

@@ -11,6 +11,7 @@ DOCUMENT_CHARACTERS = 200_000_000  # one JSON value, which is parsed whole; SQuA
 DOCUMENT_PARTS = 10_000_000  # its commas and opening brackets, each of which may become an object
 ROW_CHARACTERS = 10_000_000  # a line of a table
 TEXT_CHARACTERS = 1_000_000  # a context, question or answer; COVID-QA reaches 70,000
+CELLS = 5_000_000  # of a sheet, up to its last row and column; the empty ones take memory too
 ROWS = 1_000_000  # questions; also a table's rows, and the values and empty lines of a JSON file
 
 

@@ -10,6 +10,7 @@ from perturbqa.data.answers import MOVED, WHOLE_WORD, Answers, find_answers
 from perturbqa.data.answers import nearest_match as nearest_match
 from perturbqa.data.columns import columns_of, missing_columns, require_columns
 from perturbqa.data.example import Example
+from perturbqa.data.scripts import has_own_marks
 from perturbqa.data.values import answers_in_cell, as_id, as_text, from_literal, is_blank, is_missing
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
@@ -32,12 +33,15 @@ class Reading:
     columns: dict[str, str] = field(default_factory=dict)  # for rows: the file's name for each of ours
     findings: dict[str, list[str]] = field(default_factory=dict)  # what happened, and to which ids or lines
     remarks: list[str] = field(default_factory=list)  # about the whole file
-    is_revised: bool = False  # a rule applied under which version 0.1.0 could give other examples
+    is_revised: bool = False  # a rule applied under which a stored record may have had other examples
 
     @property
     def revision(self) -> str:
         """What a record's key holds beside the file's checksum, so that no run on other examples is reused."""
-        return digest([astuple(example) for example in self.examples]) if self.is_revised else ""
+        examples = digest([astuple(example) for example in self.examples]) if self.is_revised else ""
+        # Such text is split at its own marks whatever the language setting, which a view's key therefore cannot show.
+        texts = {text for example in self.examples for text in (example.question, example.context)}
+        return f"{examples}-marks" if any(map(has_own_marks, texts)) else examples
 
     @property
     def repaired(self) -> list[str]:
@@ -70,6 +74,7 @@ class Collector:
     def __init__(self, source: str) -> None:
         self.source, self.reading = source, Reading()
         self.is_nested = False  # as SQuAD and MRQA are, which have no columns
+        self.is_table = False  # in which merged cells leave the contexts below the first empty
         self.is_perturbed = False  # then an empty text is not a gap
         self._rows: list[tuple[str, dict[str, Any]]] = []
         self._header: tuple[tuple[Any, ...], str] | None = None  # the first row to name all columns, and its place
@@ -107,7 +112,6 @@ class Collector:
             reading.findings[reason] = [name for name in reading.findings.get(reason, []) if name not in answered]
         reading.findings[UNLOCATED] = [example.id for example in reading.examples if not example.spans]
         reading.findings = {what: names for what, names in reading.findings.items() if names}
-        reading.is_revised |= WHOLE_WORD in reading.findings
         if not reading.examples:
             raise PerturbQAError("; ".join([f"{self.source}: no question with an answer", *reading.notes()]))
         return reading
@@ -121,12 +125,15 @@ class Collector:
         if "question" in gaps:
             self.reading.note(NO_QUESTION, name)
             return
-        context = self._context_above if "context" in gaps else cells["context"]  # as under merged cells
+        context = self._context_above if "context" in gaps else cells["context"]
         answers = self._answers(cells.get("answer"), cells.get("answer_start"), context, place)
+        self.reading.is_revised |= WHOLE_WORD in answers.findings
         if "context" in gaps:
-            self.reading.note(FILLED if answers.spans else NO_CONTEXT, name)
-            if not answers.spans:
+            if not (self.is_table and answers.spans and MOVED not in answers.findings):
+                self.reading.is_revised |= bool(answers.spans)
+                self.reading.note(NO_CONTEXT, name)
                 return
+            self.reading.note(FILLED, name)
         self._context_above = context
         for finding in answers.findings:
             self.reading.note(finding, name)

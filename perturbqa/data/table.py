@@ -10,7 +10,7 @@ from perturbqa.data import limits
 from perturbqa.data.content import starts_with
 from perturbqa.data.text_file import TextFile
 from perturbqa.data.values import plain_name
-from perturbqa.data.workbook import WORKBOOK, sheets_as_csv
+from perturbqa.data.workbook import WORKBOOK, Sheet, read_sheets
 from perturbqa.errors import PerturbQAError
 
 SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -32,9 +32,11 @@ class _Misquoted(PerturbQAError):
 class Table:
     """Its header is the first line that lacks the fewest columns, under any separator."""
 
-    def __init__(self, source: str, lines: Callable[[], Iterable[str]], lacking: Lacking, forgiving: bool) -> None:
-        self.source, self._lines, self._forgiving = source, lines, forgiving
-        self.top = list(islice(lines(), _HEADER_WITHIN)) or [""]
+    def __init__(self, path: Path, sheet: Sheet | None, lacking: Lacking, forgiving: bool) -> None:
+        self.source, self.sheet = f"{path}, sheet {sheet.name!r}" if sheet else str(path), sheet
+        self._lines: Callable[[], Iterable[str]] = sheet.lines.copy if sheet else TextFile.of(path).lines
+        self._forgiving = forgiving
+        self.top = list(islice(self._lines(), _HEADER_WITHIN)) or [""]
         ways = product(range(len(self.top)), (_USUAL, _WRAPPED), SEPARATORS)
         headers = {(n, quoting, mark): _split(self.top[n][:100_000], quoting, mark) for n, quoting, mark in ways}
         (index, self.quoting, self.separator), self.names = min(headers.items(), key=lambda h: len(lacking(h[1])))
@@ -112,8 +114,8 @@ def read_tables(path: Path, lacking: Lacking, forgiving: bool = False) -> list[T
     `forgiving` lets stray cells and quotation marks pass, for a file whose free text does not count.
     """
     if not starts_with(path, *WORKBOOK):
-        return [Table(str(path), TextFile.of(path).lines, lacking, forgiving)]
-    tables = [Table(f"{path}, sheet {name!r}", rows.copy, lacking, forgiving) for name, rows in sheets_as_csv(path)]
+        return [Table(path, None, lacking, forgiving)]
+    tables = [Table(path, sheet, lacking, forgiving) for sheet in read_sheets(path)]
     return [table for table in tables if not lacking(table.names)] or [min(tables, key=lambda t: len(lacking(t.names)))]
 
 

@@ -4,7 +4,7 @@ import re
 from pathlib import Path
 from typing import Any
 
-from perturbqa.data.columns import EXPECTED, columns_of, missing_columns, require_columns
+from perturbqa.data.columns import EXPECTED, REQUIRED, columns_of, missing_columns, require_columns
 from perturbqa.data.reading import Collector
 from perturbqa.data.table import SEPARATORS, Table, read_tables
 from perturbqa.data.values import plain_name
@@ -18,7 +18,7 @@ _TEXT_FORMULA = re.compile(r'\A="([^"]*)"\Z')  # how exports keep a spreadsheet 
 
 def add_table(collector: Collector, path: Path) -> None:
     (table, *other_sheets), reading = read_tables(path, missing_columns), collector.reading
-    columns = _columns(table)
+    columns, collector.is_table = _columns(table), True
     header = [plain_name(name) for name in table.names]
 
     def row_of(cells: list[str]) -> dict[str, Any]:
@@ -35,6 +35,12 @@ def add_table(collector: Collector, path: Path) -> None:
         if is_note or [plain_name(cell[:100]) for cell in cells] == header:
             reading.note(NOT_DATA, f"line {line}")
             continue
+        for column in REQUIRED:
+            if table.sheet and (cell := table.sheet.formatted.get((line, table.names.index(columns[column])))):
+                raise PerturbQAError(
+                    f"{table.source}, cell {cell}: this {column} is a number or date that may be shown otherwise than "
+                    f"it is stored ({row_of(cells)[column]}); save the sheet as CSV, which keeps what is shown"
+                )
         row = row_of(cells)
         row["id"] = row.get("id") and row["id"].strip()
         if not table.has_plain_line_ends and any("\r" in cell for cell in row.values() if cell):
@@ -43,7 +49,8 @@ def add_table(collector: Collector, path: Path) -> None:
         collector.add({name: row[column] for column, name in columns.items()}, f"{table.source}, line {line}")
     reading.format = reading.format or f"table separated by {SEPARATORS[table.separator]}"
     reading.remarks += [table.quoting] if table.quoting else []
-    reading.remarks += [f"only the first sheet of questions is read, not {other.source}" for other in other_sheets]
+    unread = (other.sheet.name for other in other_sheets if other.sheet)
+    reading.remarks += [f"only the first sheet of questions is read, not sheet {name!r}" for name in unread]
     reading.is_revised |= table.had_stray_quotes
 
 

@@ -28,6 +28,10 @@ class TextFile:
 
     @classmethod
     def of(cls, path: Path) -> "TextFile":
+        if int(chardet.__version__.split(".")[0]) < 7:  # Colab imports its own before ours is installed
+            raise PerturbQAError(
+                f"chardet {chardet.__version__} is still loaded; restart Python (on Colab, the session)"
+            )
         # Going through every block refuses a file that is too large before anything is parsed.
         start = b"".join(block for number, block in enumerate(blocks(path)) if number * BLOCK < _JUDGED)
         encoding = chardet.detect(start, max_bytes=_JUDGED, **_OPTIONS)["encoding"]

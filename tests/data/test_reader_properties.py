@@ -56,6 +56,9 @@ def test_a_shifted_offset_lands_on_the_answer_and_is_counted(file, examples, shi
     first = examples[0]
     start = max(first.spans[0][0] + shift, 0)
     reading = read(write(file, squad(qa("q", first.answers[0], start), context=first.context)))
+    if not reading.examples[0].spans:
+        assert "inside a word" in "".join(reading.notes()) and reading.unlocated == ["q"]
+        return
     (span,) = reading.examples[0].spans
     assert first.context[slice(*span)] == first.answers[0]
     assert abs(span[0] - start) <= abs(shift) or "inside a word" in "".join(reading.notes())

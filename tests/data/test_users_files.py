@@ -5,7 +5,7 @@ import json
 import zipfile
 from itertools import permutations
 from pathlib import Path
-from xml.sax.saxutils import escape
+from xml.sax.saxutils import escape, quoteattr
 
 import pandas as pd
 import pytest
@@ -37,9 +37,13 @@ def write_rows(path, rows, **dialect):
 
 
 def write_workbook(path, hidden=(), **sheets):
-    """The least that makes an .xlsx file."""
+    """The least that makes an .xlsx file. A tuple is a number and its format."""
+    codes = ["General"]
 
     def cell(value):
+        if isinstance(value, tuple):
+            codes.append(value[1])
+            return f'<c s="{len(codes) - 1}"><v>{value[0]}</v></c>'
         if isinstance(value, str):
             return f'<c t="inlineStr"><is><t xml:space="preserve">{escape(value)}</t></is></c>'
         return "<c/>" if value is None else f"<c><v>{value}</v></c>"
@@ -55,6 +59,9 @@ def write_workbook(path, hidden=(), **sheets):
             links += link(name, "worksheet", f"worksheets/{name}.xml")
             cells = "".join(f"<row>{''.join(map(cell, row))}</row>" for row in rows)
             book.writestr(f"xl/worksheets/{name}.xml", f"<worksheet><sheetData>{cells}</sheetData></worksheet>")
+        own = "".join(f'<numFmt numFmtId="{164 + n}" formatCode={quoteattr(code)}/>' for n, code in enumerate(codes))
+        used = "".join(f'<xf numFmtId="{164 + n}"/>' for n in range(len(codes)))
+        book.writestr("xl/styles.xml", f"<styleSheet><numFmts>{own}</numFmts><cellXfs>{used}</cellXfs></styleSheet>")
         book.writestr("xl/workbook.xml", f'<workbook xmlns:r="{relations}"><sheets>{listed}</sheets></workbook>')
         book.writestr("xl/_rels/workbook.xml.rels", f"<Relationships>{links}</Relationships>")
     return path
@@ -85,8 +92,14 @@ def test_a_repaired_offset_prefers_a_whole_word():
     [
         ("In 1975, 7 cars", "7", 4, 9),
         ("A catalogue of cats and a cat", "cat", 0, 26),
-        ("In 1975", "7", 0, 5),  # there is no whole word
-        ("The Japanese left Japan", "Japan", 5, 4),  # off by one, so that mention was meant
+        ("In 1975", "7", 0, None),
+        ("In 1975", "19", 4, None),
+        ("In 1975", "7", 5, 5),  # an exact offset is trusted
+        ("The Japanese left Japan", "Japan", 5, 18),
+        ("Pay 5.00 or 1,250", "5", 3, None),
+        ("Pay 5.00 or 1,250", "250", 13, None),
+        ("So the mill was built", "the mill wa", 4, 3),  # no chance match
+        ("On 3 May 1975 or 3 May 19", "3 May 19", 4, 17),
         ("他从很远的地方来到北京市。北京。", "北京", 2, 9),  # Chinese does not mark its words
     ],
 )
@@ -94,7 +107,49 @@ def test_which_mention_a_repair_takes_in_squad_and_mrqa(tmp_path, context, text,
     detected = [{"text": text, "char_spans": [[given, given + len(text) - 1]]}]
     for question in (qa("q", text, given), qa("q") | {"answers": [text], "detected_answers": detected}):
         reading = read(write(tmp_path / "f", squad(question, context=context)))
-        assert reading.examples[0].spans == ((expected, expected + len(text)),)
+        assert reading.examples[0].spans == (() if expected is None else ((expected, expected + len(text)),))
+
+
+def test_an_answer_is_never_a_piece_of_another_word():
+    reading = read(CASES / "inside-word.csv")
+    assert ([(e.answers, e.spans) for e in reading.examples], reading.unlocated) == (
+        [(("no",), ()), (("7",), ())],
+        ["row1", "row2"],
+    )
+    assert read(CASES / "near-offset.json").examples[0].spans == ((13, 15),)
+
+
+@pytest.mark.parametrize(
+    ("context", "answer", "start"),
+    [
+        ("It costs 5.00, or 5 euros", "5", 18),
+        ("A cafe\u0301 opened", "cafe", None),
+        ("यह कमल है", "कम", None),
+        ("वह नदी है", "नद", None),
+        ("هذا كتاب", "تاب", None),
+        ("它在1975年关闭", "7", None),
+        ("它在1975年关闭", "1975", 2),
+        ("他来到北京市", "北京", 3),
+        ("コーヒーカップです", "コーヒー", 0),
+        ("เขาอยู่ที่กรุงเทพมานาน", "กรุงเทพ", 10),
+        ("그는 서울에서 산다", "서울", 3),
+    ],
+)
+def test_without_an_offset_words_are_whole_in_every_script_that_has_spaces(context, answer, start):
+    reading = read(pd.DataFrame([{"question": "What?", "context": context, "answer": answer}]))
+    assert reading.examples[0].spans == (() if start is None else ((start, start + len(answer)),))
+    assert bool(reading.revision) == (start != context.find(answer))
+
+
+def test_only_a_table_lends_the_passage_above_and_only_to_an_answer_that_fits_it(tmp_path):
+    rows = [["a", "Who?", "A cat sat.", "cat", 2], ["b", "Did what?", "", "sat", 6], ["c", "What?", "", "cat", 0]]
+    for table in (write_rows(tmp_path / "csv", [HEADER, *rows]), write_workbook(tmp_path / "xlsx", a=[HEADER, *rows])):
+        assert ([e.id for e in read(table).examples], read(table).skipped) == (["a", "b"], ["c"])
+    frame = pd.DataFrame(rows, columns=HEADER)
+    for source in (frame, write(tmp_path / "json", frame.to_dict("records"))):
+        assert (read(source).skipped, bool(read(source).revision)) == (["b", "c"], True)
+    nested = read(CASES / "blank-context.json")
+    assert ([e.id for e in nested.examples], nested.skipped) == (["00"], ["10"])
 
 
 @pytest.mark.parametrize(
@@ -225,10 +280,95 @@ def test_the_first_shown_sheet_of_questions_is_read_and_the_others_are_named(tmp
         example('In "1975",\nat 3.5', "1975", "When?", "7"),
         example("At 3.5", "3.5", "How?", "007"),
     ]
-    assert (reading.format, [remark[-11:] for remark in reading.remarks]) == ("workbook", ["sheet 'dev'"])
+    assert reading.format == "workbook"
+    assert reading.remarks == ["only the first sheet of questions is read, not sheet 'dev'"]  # and names no folder
     assert content_sha256(file) == file_sha256(file)
     with pytest.raises(PerturbQAError, match="f, sheet 'train', line 6: id '7' is already used"):
         read(write_workbook(file, train=[*rows, [7, "Who?", "A cat", "cat", 2]]))
+
+
+def write_ods(path, answer, below=""):
+    """The table begins at B3. `answer` is the attributes and the shown text of its cell."""
+
+    def row(*cells):
+        cells = (cell if isinstance(cell, tuple) else ('office:value-type="string"', cell) for cell in cells)
+        written = "".join(f"<table:table-cell {a}><text:p>{text}</text:p></table:table-cell>" for a, text in cells)
+        return f"<table:table-row><table:table-cell/>{written}</table:table-row>"
+
+    spaces = " ".join(f'xmlns:{name}="urn:{name}"' for name in ("office", "table", "text"))
+    rows = '<table:table-row table:number-rows-repeated="2"><table:table-cell/></table:table-row>'
+    rows += row("question", "context", "answer") + row("What?", "5 cost $5.00", answer) + below
+    with zipfile.ZipFile(path, "w") as book:
+        book.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        book.writestr("META-INF/manifest.xml", "<manifest/>")
+        table = f'<table:table table:name="S">{rows}</table:table>'
+        book.writestr("content.xml", f"<office:document-content {spaces}>{table}</office:document-content>")
+    return path
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [
+        (0.45, "0%"),
+        (5, '"$"0.00'),
+        (5, "0.00"),
+        (5, '0" km"'),
+        (7, "000"),
+        (1250, "#,##0"),
+        (3.14159, "0.00"),
+        (-5, "0;(0)"),
+        (27517, "d mmmm yyyy"),
+        (0.4, "h:mm"),
+    ],
+)
+@pytest.mark.parametrize("column", [1, 2, 3])
+def test_a_cell_that_shows_something_else_than_it_holds_is_refused_by_name(tmp_path, cell, column):
+    row = [None, "What?", "5 cost $5.00", "5"]
+    row[column] = cell
+    with pytest.raises(PerturbQAError, match=f"sheet 'a', cell {'ABCD'[column]}3: this {HEADER[column]} is a number"):
+        read(write_workbook(tmp_path / "f", a=[[], [None, *HEADER[1:4]], row]))
+
+
+@pytest.mark.parametrize(
+    ("cell", "shown"),
+    [
+        ((1975, "General"), "1975"),
+        ((5, "0"), "5"),
+        ((5, "#,##0_);(#,##0)"), "5"),
+        ((3.25, "0.00"), "3.25"),
+        ((27517, "yyyy\\-mm\\-dd"), "1975-05-03"),
+    ],
+)
+def test_a_cell_that_shows_what_it_holds_is_read_whatever_other_columns_show(tmp_path, cell, shown):
+    rows = [[*HEADER[1:4], "price"], ["What?", "It costs $5", cell, (5, '"$"0.00')]]
+    assert read(write_workbook(tmp_path / "f", a=rows)).examples[0].answers == (shown,)
+
+
+def test_formats_count_in_every_kind_of_workbook(tmp_path):
+    with pytest.raises(PerturbQAError, match=r"cell C2: .* \(0.45\); save the sheet as CSV"):
+        read(CASES / "formatted-cells.xlsx")
+    price = write_ods(tmp_path / "price", ('office:value-type="currency" office:value="5"', "$5.00"))
+    for file in (price, CASES / "currency.xls"):
+        with pytest.raises(PerturbQAError, match="cell D4: this answer"):
+            read(file)
+    plain = write_ods(tmp_path / "plain", ('office:value-type="float" office:value="5.0000000000000001"', "5"))
+    assert [read(file).examples[0].answers for file in (plain, CASES / "plain-number.xls")] == [("5",), ("3.5",)]
+
+
+def test_a_far_cell_is_named_before_room_is_made_for_it(tmp_path, monkeypatch):
+    monkeypatch.setattr("perturbqa.data.workbook.CalamineWorkbook", None)
+    with pytest.raises(PerturbQAError, match="sheet 'Sheet': its cells reach ALL100000"):
+        read(CASES / "far-cell.xlsx")
+    cells = '<table:table-cell table:number-columns-repeated="1000" office:value-type="float" office:value="1"/>'
+    block = f'<table:table-row table:number-rows-repeated="99996">{cells}</table:table-row>'
+    with pytest.raises(PerturbQAError, match="sheet 'S': its cells reach ALL100000"):
+        read(write_ods(tmp_path / "f", "5", block))
+
+
+def test_an_old_chardet_that_is_still_imported_gets_one_line(monkeypatch):
+    monkeypatch.setattr("chardet.__version__", "5.2.0")
+    with pytest.raises(PerturbQAError, match="chardet 5.2.0 is still loaded; restart"):
+        read("sample_dev")
 
 
 def test_peoples_answers_may_be_a_workbook(tmp_path):
@@ -240,6 +380,7 @@ def test_peoples_answers_may_be_a_workbook(tmp_path):
 
 def test_only_a_file_whose_examples_were_corrected_gets_a_revision(tmp_path):
     corrected = {"offset-zero.json", "blank-question.json", "cannotanswer.json", "stray-quotes.tsv"}
+    corrected |= {"inside-word.csv", "near-offset.json", "blank-context.json"}
     files = [*SAMPLES.values(), *(CASES / name for name in [*corrected, "base.json", "squad2.json"])]
     assert {file.name for file in files if read(file).revision} == corrected
     assert read(write(tmp_path / "f", squad(qa(start=5)))).revision == ""
