@@ -24,7 +24,7 @@ _PREDICTIONS = "one JSON object that maps question ids to answer strings, or row
 def read(path: Any, data_dir: str | Path | None = None) -> Reading:
     """`path` is a file, a named data set, a hub name with its split, a `datasets.Dataset` or a pandas frame."""
     kind = frame_kind(path)
-    file = None if kind else path if isinstance(path, Path) else locate(path, data_dir)
+    file = None if kind else path if isinstance(path, Path) and not path.is_dir() else locate(path, data_dir)
     collector = Collector(str(file or f"the {kind}"))
     if not file or starts_with(file, PARQUET):
         collector.reading.format = kind or "Parquet"

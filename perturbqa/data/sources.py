@@ -12,8 +12,12 @@ from typing import Any
 from perturbqa.data.content import blocks
 from perturbqa.data.frames import frame_kind, frame_rows
 from perturbqa.errors import PerturbQAError, first_line, suggestion
-from perturbqa.files import by_its_name, file_sha256, write_bytes
+from perturbqa.files import by_its_name, file_sha256, replacing, write_bytes
 from perturbqa.progress import say
+
+
+class Unavailable(PerturbQAError):
+    """A data set cannot be downloaded now. Work that does not need it can go on."""
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,6 @@ class Source:
     file_name: str
     url: str
     sha256: str  # of the file as served
-    way_around: str = ""  # the settings under which the paper's study runs without this file
 
 
 _HERE = Path(__file__).parent
@@ -30,7 +33,8 @@ SOURCES = {row.pop("name"): Source(**row) for row in csv.DictReader((_HERE / "so
 _SAMPLE_PARTS = ("train", "dev", "ood", "tokenized", "adversarial")
 SAMPLES = {f"sample_{part}": _HERE / "sample" / f"{part}.json" for part in _SAMPLE_PARTS}
 _RETRIES = 3  # pooch waits 1, 2 and 3 seconds before them
-_ON_HUB = re.compile(r"(\w[\w.-]+(?:/[\w.-]+)?)(?::([\w.-]+))?:(\w[\w.]*(?:\[[^\]]*\])?)")
+_SPLIT = r":(\w[\w.]*(?:\[[^\]]*\])?)"
+_ON_HUB = re.compile(rf"(\w[\w.-]+(?:/[\w.-]+)?)(?::([\w.-]+))?{_SPLIT}")
 
 
 def title_of(name: str) -> str:
@@ -50,10 +54,17 @@ def locate(name: Any, data_dir: str | Path | None = None) -> Path:
         folder = data_folder(data_dir)
         return (_search(SOURCES[name], folder) if folder else None) or _download(SOURCES[name], folder)
     path = Path(name).expanduser()
+    if not path.exists() and path.name == name and ":" not in name and (folder := data_folder(data_dir)):
+        path = folder / name
     if path.is_file():
         return path
+    if _is_saved(path):
+        return _from_disk(path)
     if path.exists():
-        raise PerturbQAError(f"{name} is a folder or a pipe; name a file")
+        raise PerturbQAError(f"{name} is a pipe, or a folder that `save_to_disk` did not write; name a file")
+    with_split = re.fullmatch(rf"(.+?)(?::default)?{_SPLIT}", name)
+    if with_split and _is_saved(saved := Path(with_split[1]).expanduser()):
+        return _from_disk(saved, with_split[2])  # `load_dataset` would take its cache files for more rows
     if on_hub := _ON_HUB.fullmatch(name):
         return _from_hub(name, *on_hub.groups())
     hint = f"for the hub's, add a split: {name}:validation" if re.fullmatch(r"[\w.-]+/[\w-]+", name) else ""
@@ -106,8 +117,30 @@ def _from_hub(name: str, repository: str, subset: str | None, split: str) -> Pat
     try:
         dataset = datasets.load_dataset(repository, subset, split=split)
     except Exception as error:  # the hub client, its HTTP library and each file format raise their own kinds
-        raise PerturbQAError(f"Cannot load {name}: it is not a file, and the hub says: {first_line(error)}") from error
+        kind = Unavailable if isinstance(error, ConnectionError) else PerturbQAError
+        raise kind(f"Cannot load {name}: it is not a file, and the hub says: {first_line(error)}") from error
     return _save(dataset, name)
+
+
+def _is_saved(folder: Path) -> bool:
+    return (folder / "state.json").is_file() or (folder / "dataset_dict.json").is_file()
+
+
+def _from_disk(folder: Path, split: str = "") -> Path:
+    import datasets  # slow to import
+
+    try:
+        saved = datasets.load_from_disk(str(folder))
+        has_splits = isinstance(saved, datasets.DatasetDict)
+        splits = saved if has_splits else {"train": saved, str(saved.split or "train"): saved}
+        if has_splits and len(splits) > 1 and not split:
+            raise ValueError(f"it has the splits {list(splits)}; name one, as in {folder / next(iter(splits))}")
+        asked = datasets.ReadInstruction.from_spec(split or next(iter(splits)))
+        (part,) = asked.to_absolute({name: len(rows) for name, rows in splits.items()})
+        dataset = splits[part.splitname].select(range(part.from_, part.to))
+    except Exception as error:  # Arrow, fsspec and `datasets` each raise their own kinds
+        raise PerturbQAError(f"Cannot load {folder}: {first_line(error)}") from error
+    return _save(dataset, folder.resolve().name)
 
 
 def _save(frame: Any, title: str) -> Path:
@@ -128,13 +161,15 @@ def _download(source: Source, folder: Path | None) -> Path:
         return found
     say(f"Downloading {source.title} to {cache}")
     pooch.get_logger().setLevel("WARNING")
-    file = source.file_name
-    fetcher = pooch.create(cache, "", registry={file: source.sha256}, urls={file: source.url}, retry_if_failed=_RETRIES)
-    try:
-        return Path(fetcher.fetch(file, progressbar=True))
-    except (OSError, ValueError) as error:
-        cause = "its checksum is not the official one" if isinstance(error, ValueError) else first_line(error)[:200]
-        raise PerturbQAError(
-            f"Cannot download {source.title}: {cause}. Fetch {source.url} yourself and "
-            f"save it as {(folder or cache) / file}. To go on without this file: {source.way_around}"
-        ) from error
+    with replacing(cache / source.file_name) as temporary:
+        checksums, urls = {temporary.name: source.sha256}, {temporary.name: source.url}
+        fetcher = pooch.create(temporary.parent, "", registry=checksums, urls=urls, retry_if_failed=_RETRIES)
+        try:
+            fetcher.fetch(temporary.name, progressbar=True)
+        except (OSError, ValueError) as error:
+            cause = "its checksum is not the official one" if isinstance(error, ValueError) else first_line(error)[:200]
+            raise Unavailable(
+                f"Cannot download {source.title}: {cause}. Get {source.url} another way, "
+                f"and save it as {(folder or cache) / source.file_name}"
+            ) from error
+    return cache / source.file_name

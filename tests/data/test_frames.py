@@ -103,6 +103,35 @@ def test_a_name_with_a_split_is_loaded_by_datasets(cache_folder, tmp_path, monke
         locate("owner/other")
 
 
+@pytest.mark.parametrize("has_cache", [False, True])
+def test_a_folder_of_save_to_disk_gives_its_questions_once(cache_folder, tmp_path, monkeypatch, has_cache):
+    monkeypatch.setattr(socket.socket, "connect", lambda *_: pytest.fail("the test used the network"))
+    monkeypatch.chdir(tmp_path)
+    whole = datasets.Dataset.from_list(ROWS)
+    whole.save_to_disk("one")
+    datasets.DatasetDict(train=whole.select([0]), dev=whole).save_to_disk("two")
+    for name in ("one", "two") if has_cache else ():
+        datasets.load_from_disk(name).map(lambda row: {"question": "Changed?"})
+    before = set(tmp_path.glob("[ot]*/**/*"))
+    assert any(path.name.startswith("cache-") for path in before) == has_cache
+    for name in (
+        "one",
+        tmp_path / "one",
+        "one:train",
+        "one:default:train",
+        "two/dev",
+        "two:dev",
+        f"{tmp_path}/two:dev",
+    ):
+        assert read(name).examples == QUESTIONS
+    assert read("two:dev[:1]").examples == QUESTIONS[:1]
+    assert set(tmp_path.glob("[ot]*/**/*")) == before
+    with pytest.raises(PerturbQAError, match=r"splits \['train', 'dev'\]; name one, as in two.train"):
+        read("two")
+    with pytest.raises(PerturbQAError, match='Cannot load two: Unknown split "test"'):
+        read("two:test")
+
+
 def test_bad_frames_are_named(tmp_path):
     with pytest.raises(PerturbQAError, match=r"the DataFrame: no 'answer' among \['question', 'context'\]"):
         read(pd.DataFrame({"question": ["a"], "context": ["b"]}))

@@ -2,16 +2,14 @@ import gzip
 import hashlib
 import json
 import threading
-from dataclasses import replace
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from types import SimpleNamespace
 
 import pytest
 from support import REAL_DATA, needs_real_data, qa, sample, squad
 
-from perturbqa import PerturbQAError, load_config, locate
-from perturbqa.config import parse_assignments
-from perturbqa.data.sources import SOURCES, Source, content_sha256, is_official
+from perturbqa import PerturbQAError, locate
+from perturbqa.data.sources import SOURCES, Source, Unavailable, content_sha256, is_official
 
 CONTENT = json.dumps(squad(qa())).encode()
 
@@ -54,7 +52,9 @@ def test_a_source_is_downloaded_once(server):
 @pytest.mark.parametrize(("status", "body"), [(404, CONTENT), (200, CONTENT[:20]), (200, CONTENT.upper())])
 def test_a_failed_download_says_what_to_put_where_and_leaves_nothing(server, tmp_path, status, body):
     server.status, server.body = status, body
-    with pytest.raises(PerturbQAError, match=r"Cannot download Toy: .* Fetch http://127.* save it as .*toy\.json"):
+    with pytest.raises(
+        Unavailable, match=rf"Cannot download Toy: .* Get http://127.* save it as {tmp_path}.toy\.json$"
+    ):
         locate("toy", tmp_path)
     assert [path for path in tmp_path.rglob("*") if path.is_file()] == []
 
@@ -64,17 +64,22 @@ def test_a_host_that_is_down_for_a_moment_is_asked_again(server):
     assert (locate("toy").read_bytes(), server.requests) == (CONTENT, 4)
 
 
-@pytest.mark.parametrize("name", list(SOURCES))
-def test_when_a_host_stays_down_the_advised_settings_drop_only_that_set(server, monkeypatch, name):
-    def named(config):
-        return {config.train_data, config.dev_data, *config.ood_data, *config.adversarial_data, *config.spacing_data}
+def test_a_file_that_appears_during_the_download_is_not_replaced(server, tmp_path, monkeypatch):
+    mine = tmp_path / "cache" / "toy.json"
+    server.outages = 1
+    monkeypatch.setattr("pooch.core.time", SimpleNamespace(sleep=lambda seconds: mine.write_text("mine")))
+    with pytest.raises(PerturbQAError, match="would be lost"):
+        locate("toy")
+    assert [path.read_text() for path in mine.parent.iterdir()] == ["mine"]
 
-    server.status = 503
-    monkeypatch.setitem(SOURCES, name, replace(SOURCES[name], url=SOURCES["toy"].url))
-    with pytest.raises(PerturbQAError, match="503 .* To go on without this file: --set") as failure:
-        locate(name)
-    settings = parse_assignments(str(failure.value).split(" --set ")[1:])
-    assert named(load_config("paper")) - named(load_config("paper", **settings)) == {name}
+
+def test_a_plain_file_name_is_looked_for_here_and_then_in_the_data_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data" / "mine.json").write_text("there")
+    assert locate("mine.json", tmp_path / "data").read_text() == "there"
+    (tmp_path / "mine.json").write_text("here")
+    assert locate("mine.json", tmp_path / "data").read_text() == "here"
 
 
 def test_following_the_advice_after_a_failed_download_works_with_any_copy(server, tmp_path):
