@@ -13,7 +13,7 @@ def squad_json(examples: Iterable[Perturbed], title: str) -> bytes:
     """The ids and gold strings are the original's. `answer_start` is -1 where a span did not survive verbatim."""
     # A paragraph at a time: a shuffle gives every question a context of its own, and these must be held only once.
     content = io.BytesIO()
-    content.write(b'{"version": "1.1", "data": [{"title": %b, "paragraphs": [' % json.dumps(title).encode())
+    content.write(opening(title))
     for number, (context, sharing) in enumerate(groupby(examples, key=lambda perturbed: perturbed.context)):
         questions = [{"id": p.original.id, "question": p.question, "answers": _answers(p)} for p in sharing]
         content.write((b", " if number else b"") + json.dumps({"context": context, "qas": questions}).encode())
@@ -21,8 +21,8 @@ def squad_json(examples: Iterable[Perturbed], title: str) -> bytes:
     return content.getvalue()
 
 
-def to_squad(examples: Iterable[Perturbed], title: str) -> dict[str, Any]:
-    return json.loads(squad_json(examples, title))
+def opening(title: str) -> bytes:
+    return b'{"version": "1.1", "data": [{"title": %b, "paragraphs": [' % json.dumps(title).encode()
 
 
 def _answers(perturbed: Perturbed) -> list[dict[str, Any]]:

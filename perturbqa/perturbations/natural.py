@@ -11,7 +11,7 @@ import regex
 from perturbqa.data.example import Example, Span
 from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.perturbed import Perturbed, rearrange
-from perturbqa.perturbations.text import sentence_spans, tokens
+from perturbqa.perturbations.text import sentence_spans, space_between, tokens
 
 T = TypeVar("T")
 
@@ -104,7 +104,8 @@ def del_answer(example: Example, rng: Random, language: Language = ENGLISH) -> P
     holding, others = _sentences_touching(example.context, [*example.spans, *_answer_mentions(example)], language)
     if not holding or not others:
         return Perturbed.unchanged(example)
-    return Perturbed(example, example.question, *rearrange(example.context, ((" ", span) for span in others)))
+    space = space_between(holding + others)
+    return Perturbed(example, example.question, *rearrange(example.context, ((space, span) for span in others)))
 
 
 def _swap(example: Example, rng: Random, stock: Stock, language: Language, within: str) -> Perturbed:

@@ -11,7 +11,7 @@ from perturbqa.data.example import Example, Span
 from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.perturbed import Perturbed, char_map_of, joined, rearrange, same_but_for_spaces
 from perturbqa.perturbations.shuffle import shuffle_in_place
-from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences
+from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences, space_between
 
 KeepAnswer = bool | Literal["first"]
 
@@ -20,7 +20,7 @@ def del_func(example: Example, rng: Random, language: Language = ENGLISH) -> Per
     """Delete function words and marks. A sentence's final mark stays."""
 
     def content_words(text: str, sentence: Sentence, _: Sequence[Span]) -> Sentence:
-        words = [span for span in sentence.body if not is_mark(text[slice(*span)])]
+        words = [(a + language.elided(text[a:b]), b) for a, b in sentence.body if not is_mark(text[a:b])]
         kept = [s for s in words if not language.is_function_word(text[slice(*s)], starts_sentence=s == words[0])]
         return Sentence(kept, sentence.final_mark)
 
@@ -51,7 +51,8 @@ def shuf_sent(example: Example, rng: Random, language: Language = ENGLISH) -> Pe
     order = _shuffled(example.context, spans, rng)
     if order == spans:
         return Perturbed.unchanged(example)
-    return Perturbed(example, example.question, *rearrange(example.context, ((" ", span) for span in order)))
+    space = space_between(spans)
+    return Perturbed(example, example.question, *rearrange(example.context, ((space, span) for span in order)))
 
 
 def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:

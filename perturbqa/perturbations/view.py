@@ -5,6 +5,7 @@ import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import cycle, islice
 from random import Random
 from typing import Any
 
@@ -23,6 +24,8 @@ from perturbqa.perturbations.registry import CONTROLS, PAPER, PERTURBATIONS, Per
 
 CLEAN = "clean"
 _REPEATED = 16  # examples on which a user's function is called twice
+_FOREIGN_RULES = 2  # raise it when text that is not English comes out otherwise, which the probes cannot show
+_PAIR = ("question", "context")
 
 
 @dataclass(frozen=True)
@@ -91,18 +94,25 @@ class View:
         """A digest of what this view does, not of its source, so that refactoring costs no run."""
         is_natural = any(built_in(step, self.plugins) for step in self._steps() if step not in PAPER | CONTROLS)
         view, probes = (self.drawing_on(NATURAL_PROBES), NATURAL_PROBES) if is_natural else (self, PROBES)
-        view._require_repeatable(probes)
+        view.require_repeatable(probes)
         outputs: list[object] = [view._text(probe, seed) for probe in probes for seed in (0, 1)]
         outputs += [self.mlm.revision] if self.mlm else []
+        outputs += [_FOREIGN_RULES] if self._is_foreign() else []
         return digest([outputs, language] if (language := self._language_digest()) else outputs)
 
     def behaviour(self, examples: Sequence[Example]) -> str:
         """A digest of the versions of the user's functions in this view, and of what it does to these examples."""
-        self._require_repeatable(examples[:_REPEATED])
+        self.require_repeatable(examples)
         checksum = hashlib.sha256(json.dumps(self.versions).encode())
         for example in examples:
             checksum.update(json.dumps(self._text(example)).encode())
         return checksum.hexdigest()[:12]
+
+    def require_repeatable(self, examples: Sequence[Example], tries: int = _REPEATED) -> None:
+        """Few examples are taken in turn, since one try may come out the same by chance."""
+        tried = list(islice(cycle(examples), tries)) if self.users_functions else []
+        if list(map(self._text, tried)) != list(map(self._text, tried)):
+            raise PerturbQAError(f"Perturbation {self.name!r} is not repeatable: take all randomness from `rng`")
 
     @property
     def versions(self) -> list[str | None]:
@@ -112,9 +122,11 @@ class View:
         perturbed = self(example, seed)
         return perturbed.question, perturbed.context
 
-    def _require_repeatable(self, examples: Sequence[Example]) -> None:
-        if self.users_functions and list(map(self._text, examples)) != list(map(self._text, examples)):
-            raise PerturbQAError(f"Perturbation {self.name!r} is not repeatable: take all randomness from `rng`")
+    def _is_foreign(self) -> bool:
+        """Whether it follows the marks, or the function words, of another language than English."""
+        if self.language.code != "en":
+            return bool(self._steps_needing("language"))
+        return not self.language.is_english and bool(self._need_function_words())
 
     def _language_digest(self) -> str:
         """Empty for English. The probes are English, so they would not show what another language changes."""
@@ -156,16 +168,19 @@ class View:
 def _as_perturbed(result: Any, example: Example, step: str) -> Perturbed:
     """From whichever of its four forms a user's function returned."""
     match result:
-        case Perturbed():
-            return result
+        case Perturbed() if result.original.context == example.context:
+            return replace(result, original=example)
         case str(context):
             question = example.question
-        case (str(question), str(context)) | Example(question=question, context=context):
+        # The map of a `Perturbed` that was made from another passage says nothing of this one.
+        case Example(question=str(question), context=str(context)) | Perturbed(question=question, context=context):
+            pass
+        case tuple((str(question), str(context))) if getattr(result, "_fields", _PAIR) == _PAIR:
             pass
         case _:
             raise PerturbQAError(
-                f"Perturbation {step!r} returned {type(result).__name__}; "
-                "return the new context, or a (question, context) pair"
+                f"Perturbation {step!r} returned {type(result).__name__} for question {example.id!r}; "
+                "return one new context as text, a tuple (question, context), an Example or a Perturbed"
             )
     if context == example.context:
         return replace(Perturbed.unchanged(example), question=question)
@@ -201,4 +216,6 @@ def perturb(
     """
     plugins = tuple(PERTURBATIONS.by_plugin)  # with no study to say which count, all that were loaded do
     view = View(name, keep_answer, spacing, Language.of(language, function_words), plugins, mlm=mlm)
-    return view.drawing_on(others)(example, seed)
+    view = view.drawing_on(others)
+    view.require_repeatable([example], tries=1)  # no more, since a training loop pays for them on every call
+    return view(example, seed)

@@ -1,6 +1,8 @@
 import random
 import subprocess
 import sys
+from collections import namedtuple
+from dataclasses import replace
 
 import pytest
 from support import example
@@ -22,6 +24,48 @@ def test_a_users_function_may_return_text_alone():
 
     assert perturb(ITEM, "prefix").example.spans == ((19, 23),)
     assert (perturb(ITEM, "shout").question, perturb(ITEM, "shout").example.spans) == ("WHO BARKS?", ITEM.spans)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        ["One passage.", "Another."],
+        ["One passage."],
+        ("Who?", "One.", "Two."),
+        ("Who?", None),
+        {"question": "Who?", "context": "One."},
+        namedtuple("Swapped", "context question")("One.", "Who?"),
+        replace(ITEM, context=["One."]),
+        b"One.",
+    ],
+)
+def test_any_other_return_value_is_refused_with_those_that_are_allowed(value):
+    @register
+    def odd(example, rng):
+        return value
+
+    with pytest.raises(PerturbQAError, match=r"'odd' returned \w+ for question 'q'; .* a tuple \(question, context\)"):
+        perturb(ITEM, "odd")
+
+
+def test_a_result_made_from_another_example_is_still_scored_as_this_one():
+    @register
+    def borrowed(item, rng):
+        return perturb(example("Some dogs. A bird.", "bird", id="other"), "shuf_sent")
+
+    result = perturb(ITEM, "borrowed").example
+    assert (result.id, result.answers, result.context[slice(*result.spans[0])]) == ("q", ("dogs",), "dogs")
+
+
+def test_a_function_with_randomness_of_its_own_is_refused():
+    own = random.Random(0)
+
+    @register
+    def own_random(example, rng):
+        return f"{example.context} {own.random()}"
+
+    with pytest.raises(PerturbQAError, match="'own_random' is not repeatable"):
+        perturb(ITEM, "own_random")
 
 
 def test_without_a_map_an_ambiguous_span_is_not_followed():
