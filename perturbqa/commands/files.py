@@ -11,13 +11,14 @@ import click
 from perturbqa import metrics
 from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
 from perturbqa.config import load_config, parse_assignments
+from perturbqa.data.content import starts_with
 from perturbqa.data.example import Example
 from perturbqa.data.readers import read, read_predictions
 from perturbqa.data.reading import Reading, printable
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
-from perturbqa.perturbations.export import squad_json
+from perturbqa.perturbations.export import opening, squad_json
 from perturbqa.perturbations.language import Language
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.progress import say
@@ -75,8 +76,15 @@ def check(file: str, assignments: tuple[str, ...], data_dir: Path | None, as_jso
 @set_option
 @data_dir_option
 @click.option("-o", "--output", type=PATH, help="Write here instead of standard output; gzipped if it ends in .gz.")
+@click.option("--overwrite", is_flag=True, help="Replace the output file, if it exists and differs.")
 def perturb(
-    file: str, name: str, seed: int, assignments: tuple[str, ...], data_dir: Path | None, output: Path | None
+    file: str,
+    name: str,
+    seed: int,
+    assignments: tuple[str, ...],
+    data_dir: Path | None,
+    output: Path | None,
+    overwrite: bool,
 ) -> None:
     """Perturb the questions of FILE, and write them as SQuAD JSON.
 
@@ -87,8 +95,18 @@ def perturb(
     path = locate(file, data_dir)
     if output and output.exists() and output.samefile(path):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
+
+    def may_replace(existing: Path) -> bool:
+        if not overwrite:
+            raise PerturbQAError(f"{existing} exists and would be lost; choose another name, or give --overwrite")
+        return True
+
+    # Only an earlier output of this perturbation can turn out to be identical, which would be no loss.
+    if output and output.is_file() and output.stat().st_size and not (overwrite or starts_with(output, opening(name))):
+        may_replace(output)
     examples, unchanged = read_examples(path, config.text_language), []
     view = view.drawing_on(examples)
+    view.require_repeatable(examples)
     view.prepare(examples, seed)
 
     def perturbed() -> Iterator[Perturbed]:  # one at a time: each has a map four times the size of its context
@@ -99,7 +117,7 @@ def perturb(
 
     content = squad_json(perturbed(), title=name)
     if output:
-        write_bytes(output, gzip.compress(content, mtime=0) if output.suffix == ".gz" else content)
+        write_bytes(output, gzip.compress(content, mtime=0) if output.suffix == ".gz" else content, may_replace)
     else:
         click.echo(content)
     say(f"{len(examples)} questions, of which {name} could not change {sum(unchanged)}")
@@ -109,14 +127,19 @@ def perturb(
 @click.argument("file")
 @click.argument("predictions", type=PATH)
 @click.option("--adversarial", is_flag=True, help="Score each group of variants by its worst one.")
+@set_option
 @data_dir_option
 @json_option
-def score(file: str, predictions: Path, adversarial: bool, data_dir: Path | None, as_json: bool) -> None:
+def score(
+    file: str, predictions: Path, adversarial: bool, assignments: tuple[str, ...], data_dir: Path | None, as_json: bool
+) -> None:
     """Score PREDICTIONS against FILE.
 
     They are a JSON object of answers by id, or a list of objects with id and prediction_text.
+    The setting that matters here is language.
     """
-    reading, answers = _read_aloud(locate(file, data_dir)), read_predictions(predictions)
+    language = load_config("paper", None, **parse_assignments(assignments)).text_language
+    reading, answers = _read_aloud(locate(file, data_dir), language), read_predictions(predictions)
     examples = reading.examples
     result = metrics.score(examples, answers, adversarial)
     if result.missing:

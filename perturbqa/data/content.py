@@ -59,7 +59,7 @@ def open_content(path: Path) -> Iterator[IO[bytes]]:
 
 def starts_with(path: Path, *signatures: bytes) -> bool:
     with open_content(path) as content:
-        return content.read(8).startswith(signatures)
+        return content.read(max(map(len, signatures))).startswith(signatures)
 
 
 def blocks(path: Path) -> Iterator[bytes]:
