@@ -413,7 +413,8 @@ def test_squad_dev_with_a_row_for_each_answer_and_with_its_offsets_zeroed(tmp_pa
     zeroed = read(write_rows(tmp_path / "f", [HEADER, *([*row[:4], 0] for row in rows)], lineterminator="\n"))
 
     def cuts_a_word(question):
-        return any(end and question.context[end - 1 : end + 1].isalnum() for end in question.spans[0])
+        return any(end and question.context[end - 1 : end + 1].isalnum() for span in question.spans[:1] for end in span)
 
     worse = [new for new, old in zip(zeroed.examples, dev, strict=True) if cuts_a_word(new) and not cuts_a_word(old)]
     assert all(question.spans[0][0] == 0 for question in worse)  # there 0 is an exact match, so nothing is repaired
+    assert len(zeroed.unlocated) < len(dev) / 200  # those whose annotators marked a piece of a word
