@@ -15,7 +15,8 @@ def without_folder(name: str) -> str:
 def public_names(names: Iterable[str]) -> dict[str, str]:
     """For those that have a folder. Namesakes are numbered, as in `2/test.csv`."""
     names = list(dict.fromkeys(names))
-    taken, found = {name for name in names if without_folder(name) == name}, {}
+    taken = {name for name in names if without_folder(name) == name}
+    found: dict[str, str] = {}
     for name in (name for name in names if name not in taken):
         tried = (f"{number}/" * (number > 1) + without_folder(name) for number in range(1, len(names) + 1))
         found[name] = next(short for short in tried if short not in taken and short not in found.values())

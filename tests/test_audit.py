@@ -242,9 +242,9 @@ def test_the_stored_example_is_what_the_model_gives(tmp_path):
 
 def test_the_page_names_no_folder_and_warns_of_questions_that_were_trained_on(tiny_model, file):
     audit = perturbqa.audit(tiny_model("bert"), file, baseline=tiny_model("roberta"), out=file.parent, train_data=file)
-    page = write_page(audit, file.parent).read_text("utf-8")
-    assert "tiny-bert" in page and not any(path.parent.name in page for path in (file, tiny_model("bert")))
-    assert "holds 8 of the questions" in page and "holds 8 of the questions" in " ".join(summary(audit).split())
+    text = write_page(audit, file.parent).read_text("utf-8")
+    assert "tiny-bert" in text and not any(path.parent.name in text for path in (file, tiny_model("bert")))
+    assert "holds 8 of the questions" in text and "holds 8 of the questions" in " ".join(summary(audit).split())
 
 
 def test_a_case_shows_the_text_that_the_model_read_when_it_was_drawn_from_other_questions(tiny_model, file):

@@ -40,7 +40,9 @@ def with_study(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         from perturbqa.study.study import Study
 
-        options = {name: str(value) for name in ("preset", "config", "data_dir", "out") if (value := own.pop(name))}
+        options: dict[str, Any] = {
+            name: str(value) for name in ("preset", "config", "data_dir", "out") if (value := own.pop(name))
+        }
         settings: dict[str, Any] = parse_assignments(assignments)
         if notebook:
             named = Notebook.named(notebook)

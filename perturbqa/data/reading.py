@@ -7,7 +7,6 @@ from typing import Any
 
 from perturbqa.data import limits
 from perturbqa.data.answers import MOVED, WHOLE_WORD, Answers, find_answers
-from perturbqa.data.answers import nearest_match as nearest_match
 from perturbqa.data.columns import columns_of, missing_columns, require_columns
 from perturbqa.data.example import Example
 from perturbqa.data.scripts import has_own_marks

@@ -47,7 +47,7 @@ class Findings:
 def own_result(rows: pd.DataFrame, measure: str, by: Sequence[str] = ()) -> Styler:
     """Each condition minus `none`, or the plain means where there is nothing to compare."""
     name = measure.upper() if measure in ("f1", "em") else measure
-    if len(found := changes(rows, measure, ["model", *by, "test"])):
+    if "none" in set(rows["condition"]) and len(found := changes(rows, measure, ["model", *by, "test"])):
         return interval_table(
             found, ["model", "condition", *by], "test", f"This run: {name} minus that of none", "+.2f"
         )

@@ -11,7 +11,6 @@ from perturbqa.perturbations.paper import del_func, del_que, shuf_sent, shuf_wor
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.spacing import despace, respace
 from perturbqa.plugins import Registry
-from perturbqa.plugins import load_plugin as load_plugin
 
 Perturbation = Callable[..., Perturbed | Example | str | tuple[str, str]]
 BuiltIn = Callable[..., Perturbed]
@@ -23,7 +22,7 @@ PAPER: dict[str, BuiltIn] = {
     "shuf_word": shuf_word,
     "shuf_sent": shuf_sent,
 }
-# These names are not reserved, since version 0.1.0 let users have them. A user's function takes their place.
+# These names are not reserved: a user's function takes their place.
 NATURAL: dict[str, BuiltIn] = {
     "near_miss": near_miss,
     "near_miss_local": near_miss_local,
@@ -34,7 +33,6 @@ CONTROLS: dict[str, BuiltIn] = {"respace": respace, "despace": despace}
 DISTRACTOR = "add-distractor"  # no function can have this name, so reserving it takes none from a user
 _RESERVED = PAPER | CONTROLS | {DISTRACTOR: add_distractor}
 PERTURBATIONS = Registry("perturbation", reserved=[*_RESERVED, "clean", "none", "all", "untrained"])
-USERS = PERTURBATIONS.direct
 
 
 @overload
@@ -44,7 +42,7 @@ def register(*, version: object) -> Callable[[P], P]: ...
 def register(function: P | None = None, *, version: object = None) -> P | Callable[[P], P]:
     """Add `function(example, rng)` as a perturbation under its own name. Use it as a decorator.
 
-    The function returns the new context, a `(question, context)` pair, an `Example` or a `Perturbed`.
+    The function returns the new context, a `(question, context)` tuple, an `Example` or a `Perturbed`.
     It must take all its randomness from `rng`, a `random.Random`. With a third parameter named `others`, it also
     gets the other examples of the same file. Records made under another `version` are not reused.
     """

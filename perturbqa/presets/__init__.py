@@ -115,7 +115,7 @@ class _Loader(yaml.SafeLoader):
     """YAML takes `no` and `on` for flags, but they are also Norwegian and a function word. A setting's type decides."""
 
 
-_Loader.add_constructor("tag:yaml.org,2002:bool", _Loader.construct_scalar)
+_Loader.add_constructor("tag:yaml.org,2002:bool", lambda _, node: node.value)
 
 
 def _names(setting: str, layer: Mapping[str, Any]) -> tuple[str, ...]:

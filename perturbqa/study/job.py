@@ -144,7 +144,7 @@ def merged(jobs: Iterable[Job]) -> list[Job]:
 
 
 def _terms(config: Config, condition: str, lambdas: Any) -> tuple[tuple[str, float | None], ...]:
-    known = {name: (name,) for name in registered()} | {"none": (), UNTRAINED: ()}
+    known: dict[str, tuple[str, ...]] = {name: (name,) for name in registered()} | {"none": (), UNTRAINED: ()}
     known |= {"all": config.terms_of_all} if config.terms_of_all else {}
     if condition not in known and not isinstance(lambdas, Mapping):
         hint = suggestion(str(condition), config.known_conditions)

@@ -19,7 +19,7 @@ def rows_of(sets=SETS, **conditions):
     """For each condition, what differs from `PLAIN` on each data set. A list gives one value for each of two seeds."""
     rows = []
     for name, own in conditions.items():
-        for (kind, data), seed in product(((kind, data) for kind in sets for data in sets[kind]), (0, 1)):
+        for (kind, data), seed in product([(key, one) for key in sets for one in sets[key]], (0, 1)):
             values = {k: v[seed] if isinstance(v, list) else v for k, v in own.get(data, {}).items()}
             labels = {"condition": name, "data": data, "kind": kind, "seed": seed}
             rows += [PLAIN | labels | values | {"unit": unit} for unit in range(8 if data == "nq" else 4)]
