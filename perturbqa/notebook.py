@@ -77,12 +77,10 @@ def refuse_unknown_parameters() -> None:
     shell, cells = get_ipython(), list[str]()
 
     def check(lines: list[str]) -> list[str]:
-        if len(cells) < 2 and (source := "".join(lines)) not in cells:
-            cells.append(source)
-            if len(cells) == 2 and source.startswith("# Parameters\n"):
-                require_parameters(
-                    [name for name in assigned(source) if name not in _PAPERMILLS_OWN], assigned(cells[0])
-                )
+        if len(cells) < 2 and "".join(lines) not in cells:  # IPython shows us each cell twice
+            cells.append("".join(lines))
+        if cells[1:] == ["".join(lines)] and cells[1].startswith("# Parameters\n"):
+            require_parameters([name for name in assigned(cells[1]) if name not in _PAPERMILLS_OWN], assigned(cells[0]))
         return lines
 
     if shell and is_watched_notebook() is False:

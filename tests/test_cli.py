@@ -66,10 +66,10 @@ def test_plan_lists_what_is_done_and_times_the_rest_without_training(tmp_path, t
     options = ["--out", tmp_path, *as_options(tiny_settings)]
     cli("train", "--run", 0, *options)
     runs = json.loads(cli("plan", "--json", *options).stdout)["runs"]
-    assert [run["state"] for run in runs] == ["done"] + ["to do"] * 9
+    assert [run["state"] for run in runs] == ["done"] + ["to do"] * 8
     assert runs[0]["seconds_left"] == 0 and all(run["seconds_left"] is not None for run in runs)
     assert len(list(tmp_path.glob("checkpoints/*/*"))) == 1
-    assert "1 of 10 runs are done" in cli("plan", "--no-estimate", *options).stdout
+    assert "1 of 9 runs are done" in cli("plan", "--no-estimate", *options).stdout
 
 
 @pytest.mark.parametrize(
@@ -95,7 +95,7 @@ def test_plan_lists_what_is_done_and_times_the_rest_without_training(tmp_path, t
         (["fetch", "--preset", "published"], "nothing to fetch"),
         (["train", "--condition", "al"], "did you mean 'all'"),
         (["train"], "Name the run"),
-        (["train", "--run", "99"], "runs 0 to 9"),
+        (["train", "--run", "99"], "runs 0 to 8"),
         (["train", "--seed", "x"], "'x' is not a valid integer"),
     ],
 )

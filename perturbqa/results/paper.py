@@ -54,7 +54,7 @@ def rows_of_tables(numbers: Sequence[int], people: bool = False) -> pd.DataFrame
 
 def paper_table(number: int, model: str) -> pd.DataFrame:
     """Means by condition and test set, in the paper's order. `model` is in `MODELS`, or "human" in Table 4."""
-    return _printed(number, model, "mean").astype(float)
+    return _means(number, model).astype(float)
 
 
 def untreated_table(number: int) -> pd.DataFrame:
@@ -63,16 +63,11 @@ def untreated_table(number: int) -> pd.DataFrame:
     return pd.DataFrame({name: paper_table(number, reader).loc["none"] for reader, name in readers.items()})
 
 
-def printed_table(number: int, model: str) -> pd.DataFrame:
-    """The cells as text, with no more digits than the paper gives."""
-    return _printed(number, model, "mean") + " ± " + _printed(number, model, "std")
-
-
 @cache
-def _printed(number: int, model: str, value: str) -> pd.DataFrame:
+def _means(number: int, model: str) -> pd.DataFrame:
     rows = _cells()
     rows = rows[(rows["table"] == str(number)) & (rows["model"] == model)]
-    cells = rows.pivot_table(value, "trained_on", "tested_on", aggfunc="first", sort=False)
+    cells = rows.pivot_table("mean", "trained_on", "tested_on", aggfunc="first", sort=False)
     return cells.rename_axis("trained against")
 
 

@@ -113,7 +113,13 @@ def test_on_colab_with_no_gpu_a_chapter_names_a_missing_run_and_trains_nothing(c
 
 
 def test_run_study_asks_for_a_gpu_spares_drive_and_ends_by_flushing_it(colab, run_notebook, tiny_settings, tmp_path):
-    own = {"preset": "demo", "conditions": "none,shuf_sent", "parameters.keep_weights": False, "drive_folder": "mine"}
+    own = {
+        "preset": "demo",
+        "conditions": "none,shuf_sent",
+        "search": [],
+        "parameters.keep_weights": False,
+        "drive_folder": "mine",
+    }
     run_notebook(
         "run_study", lambda source: source.replace("study, grid)", "study, grid, False)"), **tiny_settings | own
     )
@@ -128,9 +134,9 @@ def run_papermill(name, folder, *flags, **parameters):
 
 
 def test_a_misspelt_parameter_stops_papermill_before_any_work(tmp_path):
-    process = run_papermill("training", tmp_path, preset="demo", lamdas=5)
+    process = run_papermill("training", tmp_path, lamdas=5)
     assert "Unknown parameter 'lamdas'; did you mean 'lambdas'?" in process.communicate()[1]
-    assert process.returncode != 0 and not (tmp_path / "out").exists()
+    assert process.returncode != 0 and not nbformat.read(tmp_path / "result.ipynb", 4).cells[-3].get("outputs")
 
 
 def test_a_chapter_that_the_study_has_nothing_for_ends_early_with_no_error(tmp_path):

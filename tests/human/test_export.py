@@ -87,7 +87,7 @@ def test_an_export_is_three_files(folder):
 
 @pytest.mark.parametrize("key_moved_away", [False, True])
 def test_a_folder_of_the_first_release_is_the_same_study_and_keeps_every_file(tmp_path, key_moved_away):
-    shutil.unpack_archive(ROOT / "tests" / "released" / "stored.zip", tmp_path)
+    shutil.unpack_archive(ROOT / "tests" / "released" / "a54b8a0.zip", tmp_path)
     before = contents(folder := tmp_path / "human")
     assert "turk_batch.csv" in before
     if key_moved_away:

@@ -9,7 +9,6 @@ from random import Random
 
 import pytest
 from browser import browser, page  # noqa: F401
-from perturbqa.human.chapter import try_it
 from support import cli, example, sample
 
 from perturbqa import load_config
@@ -387,8 +386,10 @@ def test_the_reader_sees_their_own_score(page, kit):
     ]
 
 
-def test_the_results_show_the_question_that_was_deleted(page):
-    page.set_content(try_it(load_config("paper", perturbations="del_que"), 1, 0).markup)
+def test_the_results_show_the_question_that_was_deleted(page, run_notebook):
+    page.set_content(
+        run_notebook("human_evaluation", perturbations="del_que", conditions="none", try_per_perturbation=1)["shown"]
+    )
     passage = page.locator(".pq-passage").text_content()
     questions = [e.question for e in sample("dev") if e.context == passage]
     assert not any(question in page.inner_text("body") for question in questions)

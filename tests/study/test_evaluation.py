@@ -1,11 +1,15 @@
+from collections import Counter
+
+import pandas as pd
 import pytest
+from in_process import function_in
 from support import example, sample
 from tiny_models import tokenizer_for
 
 from perturbqa import perturb
 from perturbqa.metrics import f1
 from perturbqa.perturbations.view import View
-from perturbqa.study.evaluation import evaluate, token_cue
+from perturbqa.study.evaluation import evaluate
 
 
 def padded_probability(reader, item, span):
@@ -47,6 +51,6 @@ def test_rows_score_the_recorded_span_against_the_original_gold(load_reader):
 @pytest.mark.parametrize(("kind", "sees_it"), [("roberta", True), ("bert", False)])
 def test_only_byte_level_bpe_sees_a_space_before_a_mark(kind, sees_it):
     examples = [example("It rained, then it cleared."), example("It rained, then it cleared."), example("No marks")]
-    cue = token_cue(tokenizer_for(kind), examples, View("respace"))
+    cue = function_in("spacing", "cue", Counter=Counter, pd=pd)(examples, View("respace"), tokenizer_for(kind))
     assert (cue["text_changed"], cue["ids_changed"]) == ([True, False], [sees_it, False])
     assert [count > 0 for count in cue["new_tokens"]] == [sees_it, False]

@@ -82,8 +82,8 @@ def test_a_mistake_in_a_job_is_named(opened, condition, options, message):
 
 
 def test_plan_puts_the_papers_search_first_and_prints_the_ranges(monkeypatch):
-    monkeypatch.setattr(Study, "is_done", lambda *_: False)  # which would need the data
-    assert "search: --array=0-33\nrest: --array=34-79\n" in cli("plan", "--preset", "paper", "--no-estimate").stdout
+    monkeypatch.setattr("perturbqa.study.plan._state", lambda *_: "to do")  # which would need the data
+    assert "search: --array=0-33\nrest: --array=34-77\n" in cli("plan", "--preset", "paper", "--no-estimate").stdout
 
 
 def test_a_manifest_states_every_lambda_and_lists_no_exploratory_run(opened):
@@ -121,7 +121,7 @@ def test_questions_that_were_trained_on_are_counted_wherever_scores_are_shown(op
         capsys.readouterr()
         study.frame("cross_perturbation")
         assert note in capsys.readouterr().err
-        assert about(study, study.grid("index").jobs).markup.count("The training data holds") == 1
+        assert about(study, study.grid("index").jobs).markup.count(note) == 1
     assert (
         note in cli("train", "--condition", "none", "--out", tmp_path / "out", *as_options(tiny_settings | own)).stderr
     )

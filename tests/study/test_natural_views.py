@@ -64,7 +64,7 @@ def test_they_are_in_no_default_and_stay_out_of_all(reopen, mlms, trained):
     before, study = reopen(), reopen(perturbations=[*PAPER, *NATURAL], mlm_model=mlms["bert"])
     assert study.key(study.run("all")) == before.key(before.run("all"))
     rows = study.frame("cross_perturbation", text=True)
-    assert trained == [{name: 1} for name in NATURAL]
+    assert trained == [{name: 0.1} for name in NATURAL]
     natural = rows[rows["view"].isin(NATURAL)]
     assert set(natural["test"]) == {f"{name}, old answer" for name in NATURAL}
     assert natural.groupby("view")["changed"].any().all()
@@ -116,7 +116,7 @@ def test_a_users_function_of_the_same_name_stays_theirs(tmp_path, tiny_model):
     plugin, first = tmp_path / "mine.py", sample("dev")[0]
     plugin.write_text("import perturbqa\n@perturbqa.register\ndef del_answer(example, rng):\n    return 'Mine.'\n")
     own = load_config(plugins=str(plugin))
-    assert own.terms_of_all == (*PAPER, "del_answer")
+    assert own.perturbations == (*PAPER, "del_answer")
     assert own.view("del_answer")(first).context == perturbqa.perturb(first, "del_answer").context == "Mine."
     assert load_config().view("del_answer")(first).context != "Mine."
     audit = cli("audit", tiny_model("bert"), "sample_dev", "--out", tmp_path, "--set", f"plugins={plugin}")

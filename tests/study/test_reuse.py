@@ -92,7 +92,7 @@ def test_a_damaged_record_is_named_and_recomputed(reopen, capsys, pattern, damag
     before = all_rows(study)
     (path,) = study.store.folder.glob(f"*/del_que-*/{pattern}")
     path.write_bytes(damage(path.read_bytes()))
-    pd.testing.assert_frame_equal(all_rows(reopen()), before, check_exact=True)
+    pd.testing.assert_frame_equal(all_rows(reopen(conditions="del_que")), before, check_exact=True)
     assert f"{path} is damaged" in capsys.readouterr().err
 
 
