@@ -3,7 +3,6 @@
 Questions are bootstrapped. Seeds are too few for that, so their spread is added as Student's t.
 """
 
-from collections.abc import Callable
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -25,17 +24,6 @@ class Interval(NamedTuple):
     value: float
     low: float
     high: float
-
-
-def resampled(statistic: Callable[..., float], *arrays: Array, draws: int = DRAWS) -> Array:
-    """A statistic of one seed's questions, averaged over seeds, followed by `draws` resampled values of it.
-
-    Arrays of one shape get the same draws, in this call and any other, so comparisons are paired.
-    """
-    _, questions = _shape_of(*arrays)
-    rng, by_seed = np.random.default_rng(0), list(zip(*arrays, strict=True))
-    picks = [np.arange(questions), *(rng.integers(questions, size=questions) for _ in range(draws))]
-    return over_seeds(np.array([[statistic(*(row[own] for row in rows)) for own in picks] for rows in by_seed]))
 
 
 def resampled_means(values: Array, draws: int = DRAWS, stream: int = 0) -> Array:
@@ -82,16 +70,19 @@ def mean_interval(values: Array) -> Interval:
 
 
 def bounded_mean_interval(values: Array, least: float, most: float) -> Interval:
-    """For one value for each question, from `least` to `most`: a bootstrap, widened if it has little to resample.
+    return justified(mean_interval(values[None]), values, least, most)
 
-    It cannot imagine a question unlike those that it saw, so three right answers would give [100, 100].
+
+def justified(bootstrap: Interval, values: Array, least: float, most: float) -> Interval:
+    """Kept to the range of its `values`, one for each question, and widened if it had little to resample.
+
+    A bootstrap cannot imagine a question unlike those that it saw, so three right answers would give [100, 100].
     """
-    _, alike = np.unique(values.round(4), return_counts=True)
-    bootstrap = mean_interval(values[None])
-    if len(values) - alike.max() >= _VARIED:
-        return bootstrap
-    _, low, high = wilson_interval(values, least, most)
-    return Interval(bootstrap.value, min(low, bootstrap.low), max(high, bootstrap.high))
+    value, low, high = bootstrap
+    if len(values) and len(values) - np.unique(values.round(4), return_counts=True)[1].max() < _VARIED:
+        wide = wilson_interval(values, least, most)
+        low, high = min(low, wide.low), max(high, wide.high)
+    return Interval(value, min(max(low, least), value), max(min(high, most), value))
 
 
 def wilson_interval(values: Array, least: float, most: float) -> Interval:
@@ -106,9 +97,6 @@ def wilson_interval(values: Array, least: float, most: float) -> Interval:
 
 def difference_interval(treated: Array, control: Array, stream: int = 0) -> Interval:
     """The mean of `treated` minus the mean of `control`, on the same questions and seeds."""
-    _shape_of(treated, control)
-    if np.isnan(treated).any() or np.isnan(control).any():  # each side is averaged over its own values
-        return interval_of(resampled_means(treated, stream=stream) - resampled_means(control, stream=stream))
     return interval_of(resampled_means(treated - control, stream=stream))
 
 
@@ -118,9 +106,3 @@ def _question_means(values: Array, draws: int, stream: int) -> Array:
     block = max(_CELLS // questions, 1)
     picks = (rng.integers(questions, size=(min(block, draws - done), questions)) for done in range(0, draws, block))
     return np.concatenate([[values.mean()], *(by_question.take(own).mean(axis=1) for own in picks)])
-
-
-def _shape_of(*arrays: Array) -> tuple[int, ...]:
-    if any(array.shape != arrays[0].shape for array in arrays):
-        raise ValueError(f"Paired arrays need one shape, not {[array.shape for array in arrays]}")
-    return arrays[0].shape

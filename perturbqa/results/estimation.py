@@ -8,7 +8,7 @@ import pandas as pd
 
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.files import digest
-from perturbqa.intervals import DRAWS, Array, interval_of, over_seeds, resampled_means
+from perturbqa.intervals import DRAWS, Array, interval_of, justified, over_seeds, resampled_means
 from perturbqa.progress import say
 from perturbqa.study.job import UNTRAINED
 
@@ -20,6 +20,9 @@ Measure = str | Statistic
 Group = tuple[dict[str, Any], pd.DataFrame]
 
 _OF_A_TERM = ("lambda", "entropy_share", "penalty", "terms_of_all")
+_RANGES = dict.fromkeys(["f1", "em", "alarm", "distracted", "mean_risk"], (0, 100)) | {"effect": (-1, 1)}
+_RANGES |= dict.fromkeys(["confidence", "first_position", "area_under_roc"], (0, 1))
+_UNBOUNDED, _NOT_A_MEAN = (-np.inf, np.inf), np.empty(0)
 ESTIMATE = ["value", "low", "high", "questions", "seeds"]
 _CELLS = 500_000  # draws times rows, at a time
 
@@ -28,7 +31,10 @@ def estimates(
     rows: pd.DataFrame, measure: Measure, by: Sequence[str] = ("model", "condition", "test"), draws: int = DRAWS
 ) -> pd.DataFrame:
     """One row for each group: its `value`, `low` and `high`, and how many `questions` and `seeds` it rests on."""
-    found = [labels | summary(resample(own, measure, draws), own) for labels, own in groups(rows, by, measure)]
+    found = [
+        labels | summary(resample(own, measure, draws), own, _range(own, measure), _by_question(own, measure))
+        for labels, own in groups(rows, by, measure)
+    ]
     return as_frame(found, by)
 
 
@@ -53,7 +59,9 @@ def changes(
         treated, control = shared(own, _control_for({name: labels[name] for name in by}, controls, own[:0]))
         if len(control):
             change = resample(treated, measure, draws) - resample(control, measure, draws)
-            found.append(labels | summary(change, control, comparisons))
+            least, most = _range(own, measure)
+            paired = _by_question(treated, measure) - _by_question(control, measure)
+            found.append(labels | summary(change, control, (least - most, most - least), paired, comparisons))
         else:
             alone.append(", ".join(map(str, labels.values())))
     if alone:
@@ -100,9 +108,15 @@ def shared(one: pd.DataFrame, other: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
     return one.merge(other[keys].drop_duplicates(), on=keys), other.merge(one[keys].drop_duplicates(), on=keys)
 
 
-def summary(values: Array, rows: pd.DataFrame, comparisons: int = 1) -> dict[str, float]:
+def summary(
+    values: Array,
+    rows: pd.DataFrame,
+    bounds: tuple[float, float] = _UNBOUNDED,
+    by_question: Array = _NOT_A_MEAN,
+    comparisons: int = 1,
+) -> dict[str, float]:
     """One question, as a mean of the paper's is, gives no interval."""
-    value, low, high = interval_of(values, comparisons)
+    value, low, high = justified(interval_of(values, comparisons), by_question[np.isfinite(by_question)], *bounds)
     questions = len(rows.drop_duplicates(["data", "unit"]))
     if questions == rows["data"].nunique() or len(values) == 1:
         low = high = np.nan
@@ -122,6 +136,19 @@ def groups(rows: pd.DataFrame, by: Sequence[str], measure: Measure) -> Iterator[
 
 def as_frame(found: Sequence[dict[str, Any]], labels: Sequence[str]) -> pd.DataFrame:
     return pd.DataFrame(found, columns=[*labels, *ESTIMATE]).astype(dict.fromkeys(ESTIMATE[:3], float))
+
+
+def _range(rows: pd.DataFrame, measure: Measure) -> tuple[float, float]:
+    if measure == "entropy" and "ceiling" in rows:
+        return 0, rows["ceiling"].max()
+    return _RANGES.get(getattr(measure, "__name__", str(measure)), _UNBOUNDED)
+
+
+def _by_question(rows: pd.DataFrame, measure: Measure) -> Array:
+    """Over the seeds. Only a mean with a known range has a rule for too few questions."""
+    if not isinstance(measure, str) or _range(rows, measure) == _UNBOUNDED:
+        return _NOT_A_MEAN
+    return rows.groupby(["data", "unit"])[measure].mean().to_numpy(dtype=float)
 
 
 def _matrix(rows: pd.DataFrame, column: str) -> Array:

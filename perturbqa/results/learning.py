@@ -17,7 +17,7 @@ def learnt(rows: pd.DataFrame) -> pd.DataFrame:
     Doubt on clean questions is subtracted, so a model that is unsure of everything has learnt nothing.
     """
     found = [
-        labels | {"condition": condition, "view": view} | summary(share, used)
+        labels | {"condition": condition, "view": view} | summary(share, used, (-np.inf, 100))
         for labels, own in groups(rows, ["model"], "entropy")
         for condition, view, share, used in learnt_draws(own)
     ]

@@ -10,12 +10,12 @@ from perturbqa.results.estimation import Statistic
 def auroc(score: str, label: str) -> Statistic:
     """The chance that a row whose `label` is true has a higher `score` than one whose is not. A tie counts half."""
 
-    def statistic(rows: pd.DataFrame, counts: Array) -> Array:
+    def area_under_roc(rows: pd.DataFrame, counts: Array) -> Array:
         is_true = rows[label].to_numpy(dtype=bool)
         true, false = _by_level(rows[score].to_numpy(dtype=float), counts * is_true, counts * ~is_true)
         return _share((true * (false.cumsum(axis=1) - false / 2)).sum(axis=1), true.sum(axis=1) * false.sum(axis=1))
 
-    return statistic
+    return area_under_roc
 
 
 def mean_risk(rows: pd.DataFrame, counts: Array) -> Array:

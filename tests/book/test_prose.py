@@ -393,7 +393,7 @@ def rules():
     yield f"That is {(wider - gap) / (1 - gap):.0%} of the way from {gap:.2f} to 1"
     # The rules, and the simulation, which tests/results hold.
     yield from ("below +1", "above -1", "over 50%", "at least 6 of the 12 pairs", "2,000 times", "20,000 draws")
-    yield from ("1,000 studies of three seeds and 50 questions", "| 98% |", "| 95% |", "such as 100%")
+    yield from ("1,000 studies of three seeds and 50 questions", "| 98% |", "| 95% |")
 
 
 @page("book/differences.md")

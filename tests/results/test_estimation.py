@@ -34,7 +34,16 @@ def weighted_f1(rows, counts):
 def test_comparisons_use_only_the_questions_and_seeds_of_both_sides():
     rows = rows_of({("none", "t"): [[10, 20, 90], [70, 70, 70]], ("one", "t"): [[11, 21]]})
     (found,) = results.changes(rows, "f1").to_dict("records")
-    assert [found[name] for name in (*ENDS, "questions", "seeds")] == pytest.approx([1, 1, 1, 2, 1])
+    assert [found[name] for name in ("value", "questions", "seeds")] == pytest.approx([1, 2, 1])
+
+
+def test_an_interval_claims_no_more_than_its_questions_can_and_stays_in_range():
+    perfect = rows_of({("none", "t"): [[100] * 3], ("all", "t"): [[100] * 3]})
+    wilson = 100 * np.array(stats.binomtest(3, 3).proportion_ci(method="wilson"))
+    assert results.estimates(perfect, "f1")[["low", "high"]].to_numpy()[0] == pytest.approx(wilson, abs=0.01)
+    assert results.changes(perfect, "f1")[["low", "high"]].to_numpy()[0] == pytest.approx([-56.15, 56.15], abs=0.01)
+    apart = rows_of({("none", "t"): [range(50), range(50, 100)]})  # Student's t for two seeds is 12.7
+    assert list(results.estimates(apart, "f1")[ENDS].to_numpy()[0]) == [49.5, 0, 100]
 
 
 def test_an_untrained_model_is_compared_with_every_seed():

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from support import ROOT
 
-from perturbqa.intervals import difference_interval, interval_of, mean_interval, resampled, resampled_means
+from perturbqa.intervals import difference_interval, interval_of, mean_interval, resampled_means
 
 
 def test_one_seeds_interval_agrees_with_scipy_and_widens_with_comparisons():
@@ -24,11 +24,12 @@ def test_one_seeds_intervals_are_bit_for_bit_those_of_the_first_release():
     assert change == (-0.09624769173799394, -0.273518015266465, 0.06658249110705271)
 
 
-def test_any_statistic_gets_the_draws_that_means_get_and_gaps_are_left_out():
-    values = np.random.default_rng(0).normal(size=(3, 40))
-    assert resampled(np.mean, values, draws=50) == pytest.approx(resampled_means(values, 50))
+def test_gaps_are_left_out():
+    values = np.random.default_rng(0).normal(size=(1, 40))
     values[:, ::3] = np.nan
-    assert resampled(np.nanmean, values, draws=50) == pytest.approx(resampled_means(values, 50))
+    rng = np.random.default_rng(0)
+    drawn = [np.nanmean(values[0, rng.integers(40, size=40)]) for _ in range(50)]
+    assert resampled_means(values, 50) == pytest.approx([np.nanmean(values), *drawn])
 
 
 def test_intervals_are_paired():

@@ -22,7 +22,7 @@ def rows_of(sets=SETS, **conditions):
         for (kind, data), seed in product([(key, one) for key in sets for one in sets[key]], (0, 1)):
             values = {k: v[seed] if isinstance(v, list) else v for k, v in own.get(data, {}).items()}
             labels = {"condition": name, "data": data, "kind": kind, "seed": seed}
-            rows += [PLAIN | labels | values | {"unit": unit} for unit in range(8 if data == "nq" else 4)]
+            rows += [PLAIN | labels | values | {"unit": unit} for unit in range(200 if data == "nq" else 100)]
     return pd.DataFrame(rows)
 
 
