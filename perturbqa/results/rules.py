@@ -20,7 +20,7 @@ from perturbqa.study.study import Study
 HOLDS, FAILS, OPEN, NOT_TESTED = "holds", "does not hold", "inconclusive", "not tested"
 LEARNT = 50  # percent
 _CORRECTED_DRAWS = 20_000  # a corrected interval ends far out in the tails
-_BERTS = ("bert-base-uncased", "bert-base-cased", "paper's BERT", "ms-marco-MiniLM-L6-v2")  # see book/protocol.md
+_BERTS = ("bert-base-uncased", "bert-base-cased", "paper's BERT")
 _ROBERTAS = ("roberta-base", "paper's RoBERTa")
 _COLUMNS = ["model", "claim", "case", "value", "low", "high", "verdict"]
 
@@ -76,10 +76,8 @@ class Evidence:
         return self._judged(self._gain(self._dev.query("view == 'clean'")), operator.gt, -1)
 
     def encoder(self) -> pd.DataFrame:
-        """The claim names two encoders, so any other model gets its number and no verdict."""
-        name, share = Path(self.model).name, self._learnt.query("condition == case == 'shuf_sent'")
-        found = self._judged(share, operator.le if name in _BERTS else operator.gt, LEARNT)
-        return found if name in (*_BERTS, *_ROBERTAS) else found.assign(verdict=NOT_TESTED)
+        share = self._learnt.query("condition == case == 'shuf_sent'")
+        return self._judged(share, operator.le if Path(self.model).name in _BERTS else operator.gt, LEARNT)
 
     @cached_property
     def _dev(self) -> pd.DataFrame:
@@ -123,4 +121,9 @@ def _verdicts(rows: pd.DataFrame, names: Sequence[str], has_intervals: bool) -> 
         for evidence in models:
             cases = getattr(evidence, name)().to_dict("records") or [{"verdict": NOT_TESTED}]
             found += [case | {"model": evidence.model, "claim": name} for case in cases]
-    return pd.DataFrame(found, columns=_COLUMNS).astype({"case": object}).fillna({"case": ""})
+    table = pd.DataFrame(found, columns=_COLUMNS).astype({"case": object}).fillna({"case": ""})
+    # The last claim compares two encoders. Any other model, or one of them alone, gets its number and no verdict.
+    is_last, short = table["claim"] == "encoder", table["model"].map(lambda model: Path(model).name)
+    has_both = all((is_last & short.isin(kind) & table["value"].notna()).any() for kind in (_BERTS, _ROBERTAS))
+    table.loc[is_last & ~(short.isin([*_BERTS, *_ROBERTAS]) & has_both), "verdict"] = NOT_TESTED
+    return table

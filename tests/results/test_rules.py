@@ -83,17 +83,18 @@ def test_degradation_is_corrected_for_its_35_comparisons(worst, rest, verdict):
 
 
 @pytest.mark.parametrize(
-    ("model", "verdict"),
+    ("models", "verdicts"),
     [
-        ("roberta-base", "holds"),
-        ("bert-base-uncased", "does not hold"),
-        ("cross-encoder/ms-marco-MiniLM-L6-v2", "does not hold"),
-        *((name, "not tested") for name in ("tinyroberta", "distilbert", "deberta-v3-base", "camembert-base")),
+        (["roberta-base", "bert-base-uncased", "distilbert"], ["inconclusive", "inconclusive", "not tested"]),
+        (["roberta-base", "ms-marco-MiniLM-L6-v2"], ["not tested", "not tested"]),
+        (["bert-base-uncased"], ["not tested"]),
     ],
 )
-def test_only_the_papers_two_encoders_test_its_claim_about_them(model, verdict):
-    rows = results.paper_rows("cross_perturbation").query("model == @ROBERTA").assign(model=model)
-    assert Evidence(rows, has_intervals=False).encoder()["verdict"].item() == verdict
+def test_only_the_papers_two_encoders_together_test_its_claim_about_them(models, verdicts):
+    """Its tables have no intervals, so these rows can give no more than "inconclusive"."""
+    rows = results.paper_rows("cross_perturbation").query("model == @ROBERTA")
+    found = results.claims(pd.concat(rows.assign(model=model) for model in models), ["encoder"])
+    assert list(found["verdict"]) == verdicts and found["value"].notna().all()
 
 
 def test_an_unknown_claim_or_table_gets_a_suggestion():
