@@ -78,7 +78,7 @@ def test_plan_lists_what_is_done_and_times_the_rest_without_training(tmp_path, t
         (["reproduce", "--set", "epoch=1"], "did you mean 'epochs'"),
         (["reproduce", "--set", "parameters.curve_size=1"], "did you mean 'curve_sizes'"),
         (["reproduce", "-p", "curve_sizes", "1"], "write --set parameters.curve_sizes=VALUE"),
-        (["reproduce", "--read-only"], "nothing is trained here"),
+        (["reproduce", "--read-only"], "9 runs are not done"),
         (["plan", "adversarial", "-p", "metrc", "em"], "did you mean 'metric'"),
         (["plan", "adversarail"], "did you mean 'adversarial'"),
         (["plan", "absent.ipynb"], "absent.ipynb: No such file"),

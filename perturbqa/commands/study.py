@@ -74,7 +74,9 @@ def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> 
         raise PerturbQAError(
             "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
         )
-    grid, study.read_only = declared(), read_only
+    grid = declared()
+    if read_only and (left := [job for job in study.in_order(grid.jobs) if not study.is_done(job)]):
+        raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0].run}; `perturbqa plan` lists them")
     require_own_build_folder(study.out)
     study.complete_all(grid)
     if grid.notebook:

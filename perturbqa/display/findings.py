@@ -47,9 +47,10 @@ class Findings:
 def own_result(rows: pd.DataFrame, measure: str, by: Sequence[str] = ()) -> Styler:
     """Each condition minus `none`, or the plain means where there is nothing to compare."""
     name = measure.upper() if measure in ("f1", "em") else measure
-    if "none" in set(rows["condition"]) and len(found := changes(rows, measure, ["model", *by, "test"])):
-        return interval_table(
-            found, ["model", "condition", *by], "test", f"This run: {name} minus that of none", "+.2f"
-        )
-    found = estimates(rows, measure, ["model", "condition", *by, "test"])
-    return interval_table(found, ["model", "condition", *by], "test", f"This run: mean {name}", ".2f")
+    is_change = "none" in set(rows["condition"]) and rows["condition"].nunique() > 1
+    labels = ["model", "condition", *by, "test"]
+    found = changes(rows, measure, labels) if is_change else estimates(rows, measure, labels)
+    caption = f"This run: {name} minus that of none" if is_change else f"This run: mean {name}"
+    across = "test" if rows["test"].nunique() > 1 else "condition"
+    spec = "+" * is_change + (".1f" if measure in ("f1", "em") else ".2f")
+    return interval_table(found, [label for label in labels if label != across], across, caption, spec)

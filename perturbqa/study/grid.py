@@ -72,9 +72,7 @@ class Notebook:
         """Parameters that set these settings too: by their own name if they have one, and else through `settings`."""
         own = {name: value for name, value in settings.items() if name in self.parameters}
         if rest := {name: value for name, value in settings.items() if name not in own}:
-            defaults: dict[str, Any] = {}
-            exec(self.source("parameters"), defaults)
-            own["settings"] = as_settings(parameters.get("settings", defaults.get("settings"))) | rest
+            own["settings"] = as_settings(parameters.get("settings") or self._default("settings")) | rest
         return {**parameters, **own}
 
     def grid(self, parameters: Mapping[str, Any]) -> Grid:
@@ -100,6 +98,13 @@ class Notebook:
             raise PerturbQAError(f"{self.path}: its grid cell should leave a `study`, and `jobs`, a list of its jobs")
         experiments = {name: found.get(f"{name}_jobs", jobs) for name in self.experiments}
         return Grid(jobs, found.get("measurements", []), experiments, found["study"], self.path, parameters)
+
+    def _default(self, name: str) -> Any:
+        nodes = (node for node in ast.parse(self.source("parameters")).body if name in assigned(ast.unparse(node)))
+        try:
+            return next((ast.literal_eval(getattr(node, "value", node)) for node in nodes), None)
+        except ValueError as error:
+            raise PerturbQAError(f"{self.path}: write its parameter {name!r} as a plain value") from error
 
 
 def listed_notebooks() -> list[Path]:

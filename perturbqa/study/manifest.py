@@ -23,18 +23,23 @@ def make_manifest(
     unsearched = {*config.perturbations, *(name for own in lambdas.values() for name in own)} - set(config.search)
     stated = dict.fromkeys(sorted(unsearched), DEFAULT_LAMBDA) | config.lambdas  # so that the default can change
     settings = config.model_dump(mode="json") | {"lambdas": stated}
-    of_jobs = [match[1] for what in identities if (match := regex.fullmatch("the (?:data|model) (.*)", what))]
-    names = public_names([*texts_in(settings), *of_jobs])
+    found: dict[str, Any] = {
+        "settings": settings,
+        "lambdas": lambdas,
+        "identities": identities,
+        "records": sorted(records),
+    }
+    return without_folders(Manifest(preset=preset, overrides=dict(overrides), **found))
+
+
+def without_folders(manifest: Manifest) -> Manifest:
+    """Its identities name the files and models too, and are found again under their new names."""
+    of_jobs = [match[1] for what in manifest.identities if (match := regex.fullmatch("the (?:data|model) (.*)", what))]
+    names = public_names([*texts_in(manifest.settings), *of_jobs])
     inside = regex.compile(r"(?<= )\L<names>(?=$|,| and )", names=list(names))
-    found = {inside.sub(lambda name: names.get(name[0], ""), what): value for what, value in identities.items()}
-    return Manifest(
-        preset=preset,
-        overrides=public(overrides, names),
-        settings=public(settings, names),
-        lambdas=lambdas,
-        identities=dict(sorted(found.items())),
-        records=sorted(records),
-    )
+    identities = {inside.sub(lambda x: names.get(x[0], ""), what): own for what, own in manifest.identities.items()}
+    changed = {name: public(getattr(manifest, name), names) for name in ("settings", "overrides")}
+    return manifest.model_copy(update=changed | {"identities": dict(sorted(identities.items()))})
 
 
 class FollowUp:

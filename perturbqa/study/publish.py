@@ -1,10 +1,14 @@
 """Copy a finished study's records to a folder, which is then a preset that only reads."""
 
+import gzip
+import json
 from contextlib import suppress
 from pathlib import Path
 
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import by_its_name, remove, remove_partials, write_bytes
+from perturbqa.privacy import public
+from perturbqa.study.manifest import without_folders
 from perturbqa.study.records import Manifest, Record
 from perturbqa.study.store import MANIFEST, Store, read_manifest, write_manifest
 
@@ -23,13 +27,24 @@ def publish_records(source: Path, target: Path, label: str) -> int:
     before = _published_before(manifest, source, target)
     for name in manifest.records:
         remove_partials(target / name)
-        write_bytes(target / name, (source / name).read_bytes(), by_its_name if name in before else None)
-    write_manifest(target, manifest.model_copy(update={"label": label}))
+        write_bytes(
+            target / name, _public_record((source / name).read_bytes()), by_its_name if name in before else None
+        )
+    write_manifest(target, without_folders(manifest).model_copy(update={"label": label}))
     for name in before - set(manifest.records):
         remove(target / name)
         with suppress(OSError):
             (target / name).parent.rmdir()
     return len(manifest.records)
+
+
+def _public_record(packed: bytes) -> bytes:
+    """A record of an earlier release may name the user's folders."""
+    record = json.loads(gzip.decompress(packed))
+    shown = record | {"settings": public(record["settings"])} if "settings" in record else dict(record)
+    if "data" in record:
+        shown["data"] = record["data"] | {"name": public(record["data"]["name"])}
+    return packed if shown == record else gzip.compress(json.dumps(shown).encode(), mtime=0)
 
 
 def _published_before(manifest: Manifest, source: Path, target: Path) -> set[str]:

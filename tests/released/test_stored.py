@@ -1,6 +1,8 @@
 """What the releases a54b8a0 and 698afae wrote still opens, whole."""
 
+import gzip
 import json
+import re
 from pathlib import Path
 
 import pytest
@@ -88,3 +90,21 @@ def test_a_stored_run_is_bound_to_what_its_plugin_did_when_first_met(release, ca
     assert not is_done()
     plugin.write_text(original)
     assert is_done()
+
+
+def test_a_stored_study_that_names_folders_is_published_without_them(release):
+    for path in Path("study/records").rglob("*.json*"):  # as if its model and its data had been given by their paths
+        codec = gzip.open if path.suffix == ".gz" else open
+        with codec(path, "rt") as file:
+            text = file.read()
+        text = re.sub(r'(?<=[" ])(?=sample_ood[",])', "/secret/", text)
+        with codec(path, "wt") as file:
+            file.write(text)
+    assert "/secret/" in Path("study/records/manifest.json").read_text()
+    assert cli("publish", "study", "--to", "shared").exit_code == 0
+    packed = b"".join(gzip.decompress(path.read_bytes()) for path in Path("shared").rglob("*.gz"))
+    assert b"secret" not in packed + Path("shared/manifest.json").read_bytes()
+    before, after = (
+        Study(folder).frame("other_domains").drop(columns="data") for folder in ("study/records", "shared")
+    )
+    assert len(after) and after.equals(before)

@@ -86,6 +86,20 @@ def test_plan_puts_the_papers_search_first_and_prints_the_ranges(monkeypatch):
     assert "search: --array=0-33\nrest: --array=34-77\n" in cli("plan", "--preset", "paper", "--no-estimate").stdout
 
 
+def test_after_each_task_of_an_array_the_last_step_trains_nothing_and_leaves_a_manifest(
+    opened, tiny_settings, trained, monkeypatch
+):
+    monkeypatch.setattr("perturbqa.reproduce.render_book", lambda study: study.out)
+    out = opened().out
+    options = ["--out", out, *as_options(tiny_settings | {"conditions": "none,shuf_sent"})]
+    for run in reversed(json.loads(cli("plan", "--json", "--no-estimate", *options).stdout)["runs"]):
+        assert cli("reproduce", "--read-only", *options).exit_code == 1 or run["number"] < 3
+        assert cli("train", "--run", run["number"], *options).exit_code == 0
+    trained.clear()
+    assert cli("reproduce", "--read-only", *options).exit_code == 0 and not trained
+    assert len(Study(out / "records").frame("spacing"))
+
+
 def test_a_manifest_states_every_lambda_and_lists_no_exploratory_run(opened):
     study = opened(conditions="none,del_que", ood_data=[], adversarial_data=[])
     study.rows([study.job("shuf_word", 7, [Test("sample_ood")])])
