@@ -17,7 +17,8 @@ from perturbqa.display.html import paragraph
 from perturbqa.display.origin import about
 from perturbqa.display.tables import interval_table, styled
 from perturbqa.errors import PerturbQAError
-from perturbqa.presets import as_settings
+from perturbqa.presets import as_settings, load_config, settings_in
+from perturbqa.privacy import public
 from perturbqa.progress import is_watched_notebook
 from perturbqa.study.grid import assigned, require_parameters
 from perturbqa.study.study import Study
@@ -55,11 +56,12 @@ def open_study(
 
     On Colab with no GPU, what a GPU should have made is by default only read.
     """
-    if isinstance(preset, Study):  # it is asking the notebook for its jobs
-        return preset
     given = as_settings(settings)
     require_settings([*given, *named])
     given |= {name: value for name, value in named.items() if value is not None}
+    if isinstance(preset, Study):  # it is asking the notebook for its jobs
+        _require_same(preset, settings_in(config) | given)
+        return preset
     if drive_folder and out:
         raise PerturbQAError("Set either 'out' or 'drive_folder', not both")
     if read_only is None:
@@ -98,6 +100,14 @@ def stop_unless(is_there: object, reason: str) -> None:
 def flush_drive() -> None:
     """Wait until Drive has every file, as it uploads late. That unmounts it, until a study is opened again."""
     importlib.import_module("google.colab.drive").flush_and_unmount()
+
+
+def _require_same(study: Study, settings: dict[str, Any]) -> None:
+    """Or the study would give the rows of other runs than the notebook makes."""
+    wanted = load_config(study.preset, **study.overrides() | settings) if settings else study.config
+    ours, theirs = (public(config.model_dump(mode="json")) for config in (study.config, wanted))
+    if differing := [name for name in ours if ours[name] != theirs[name]]:
+        raise PerturbQAError(f"The notebook sets {differing[0]!r} otherwise than the study; open the study with it too")
 
 
 def _mount_drive(folder: str) -> Path:

@@ -81,6 +81,12 @@ def test_a_mistake_in_a_job_is_named(opened, condition, options, message):
         opened().job(condition, **options)
 
 
+def test_a_frame_never_passes_over_a_setting_that_its_notebook_was_given(opened):
+    with pytest.raises(PerturbQAError, match="sets 'seeds' otherwise than the study"):
+        opened().frame("adversarial", seeds="1")
+    assert set(opened(seeds=1, conditions="none").frame("adversarial", seeds="1")["seed"]) == {1}
+
+
 def test_plan_puts_the_papers_search_first_and_prints_the_ranges(monkeypatch):
     monkeypatch.setattr("perturbqa.study.plan._state", lambda *_: "to do")  # which would need the data
     assert "search: --array=0-33\nrest: --array=34-77\n" in cli("plan", "--preset", "paper", "--no-estimate").stdout
