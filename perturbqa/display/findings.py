@@ -53,4 +53,5 @@ def own_result(rows: pd.DataFrame, measure: str, by: Sequence[str] = ()) -> Styl
     caption = f"This run: {name} minus that of none" if is_change else f"This run: mean {name}"
     across = "test" if rows["test"].nunique() > 1 else "condition"
     spec = "+" * is_change + (".1f" if measure in ("f1", "em") else ".2f")
-    return interval_table(found, [label for label in labels if label != across], across, caption, spec)
+    down = [label for label in labels if label != across and (label != "model" or rows["model"].nunique() > 1)]
+    return interval_table(found, down, across, caption, spec)
