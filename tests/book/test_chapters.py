@@ -96,7 +96,11 @@ def test_one_parameter_sets_a_readers_perturbation_beside_the_others(run_noteboo
     assert mine.lambdas(mine.run("shout")) == {"shout": page["your_lambda"]}
     assert list(page["both"]["condition"]) == ["shout", "del_func", "del_que", "shuf_word", "shuf_sent", "all"]
     assert list(page["doubt"].index.get_level_values("view")) == ["clean", "shout"]
-    assert "shout" in set(page["wins"]["condition"]) and "not tested" not in set(page["verdicts"]["overall"])
+    assert "shout" in set(page["wins"]["condition"]) and list(page["verdicts"]["claim"]) == [
+        "distraction",
+        "intact",
+        "gentler",
+    ]
 
 
 def test_a_typed_example_is_shown_with_no_model(run_notebook):
