@@ -6,6 +6,7 @@ import pytest
 from support import ROOT
 
 from perturbqa import Study, load_config, results
+from perturbqa.results.paper import paper_table
 
 PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
 
@@ -41,3 +42,19 @@ def test_sampling_passed_its_check(study):
     )
     assert f"more than {math.ceil(100 * apart) / 100} nats" in PAGE and f"{sampled / whole:.0%} of the tokens" in PAGE
     assert "{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in PAGE
+
+
+def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
+    page = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
+    for name, parameters in {"base": {}, "spacing": {"train_sizes": [600]}}.items():
+        notebook, stored = ROOT / "book" / "studies" / f"{name}.ipynb", Study(f"published/{name}")
+        done = stored.grid(notebook, **parameters)
+        stored.complete_all(done)
+        assert len(stored.store.names_read) == len(list(stored.store.folder.rglob("*.gz")))
+        assert f"| `{name}` | {len(done.jobs)} of {len(Study(name).grid(notebook).jobs)}:" in page
+    f1 = Study("published/base").frame(ROOT / "book/studies/base.ipynb").groupby(["kind", "test"])["f1"].mean()
+    ours, papers = f1["familiar"], paper_table(4, "roberta-base").loc["none"]
+    assert f"with {f1['held_out', 'clean']:.1f} F1 on the held-out" in page
+    assert f"scores {ours['clean']:.1f} on clean dev questions, where the paper's has {papers['clean']}" in page
+    assert f"scores {ours['shuf_word']:.1f}, close to the paper's {papers['shuf_word']}" in page
+    assert (ours < papers).drop("shuf_word").all()
