@@ -57,4 +57,4 @@ def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
     assert f"with {f1['held_out', 'clean']:.1f} F1 on the held-out" in page
     assert f"scores {ours['clean']:.1f} on clean dev questions, where the paper's has {papers['clean']}" in page
     assert f"scores {ours['shuf_word']:.1f}, close to the paper's {papers['shuf_word']}" in page
-    assert (ours < papers).drop("shuf_word").all()
+    assert ((ours - papers).drop("shuf_word") < 0).all()
