@@ -46,7 +46,7 @@ def generate(writer: Writer, size: int, examples: Sequence[Example]) -> None:
 @click.option("--data-dir", type=click.Path(path_type=Path))
 @click.option("--model", default="google/flan-t5-small", show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=2, show_default=True)
-@click.option("--questions", type=click.IntRange(1), default=48, show_default=True, help="In each round.")
+@click.option("--questions", type=click.IntRange(1), default=128, show_default=True, help="In each round.")
 @click.option("--cpu-time", is_flag=True, help="Use one thread and count its CPU time, for cores that are shared.")
 def main(data_dir: Path | None, model: str, rounds: int, questions: int, cpu_time: bool) -> None:
     if cpu_time:

@@ -96,6 +96,11 @@ class Hardware:
     def device(self) -> torch.device:
         return self.accelerator.device
 
+    @property
+    def uses_mkl(self) -> bool:
+        is_plain = self.device.type == "cpu" and self.precision == "fp32" and not self.avoids_mkl
+        return is_plain and torch.backends.mkl.is_available()
+
     def describe(self) -> str:
         if self.device.type == "cuda":
             name = torch.cuda.get_device_name(self.device)

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import Cache
+from transformers.activations import NewGELUActivation
 
 from perturbqa.config import Config
 from perturbqa.data.example import Example
@@ -21,12 +22,13 @@ from perturbqa.model.loading import load_tokenizer, load_writing_model
 from perturbqa.model.prompts import Prompt, encode
 from perturbqa.model.replies import Reply
 
-_WRITING_BUDGETS = 3
+_WRITING_BUDGETS = 4
 
 
 class Writer:
     def __init__(self, model: Any, tokenizer: Any, config: Config, hardware: Hardware) -> None:
         self.model, self.tokenizer, self.config, self.hardware = model.to(hardware.device), tokenizer, config, hardware
+        self._takes = inspect.signature(model.forward).parameters
         self._has_encoder = model.config.is_encoder_decoder
         self._continues_text = not self._has_encoder and not tokenizer.chat_template  # so its answer ends with the line
         ends = model.generation_config.eos_token_id
@@ -38,7 +40,13 @@ class Writer:
         hardware = Hardware.detect(config.changed(precision="fp32") if config.precision == "auto" else config)
         revision = revision or config.revisions.get(str(name))
         tokenizer = load_tokenizer(name, revision)
-        return cls(load_writing_model(name, revision, DTYPES[hardware.precision]), tokenizer, config, hardware)
+        model = load_writing_model(name, revision, DTYPES[hardware.precision])
+        for module in model.modules():
+            if isinstance(getattr(module, "act", None), NewGELUActivation):  # the same function, in one kernel
+                module.act = torch.nn.GELU("tanh")
+            if isinstance(module, torch.nn.Linear) and hardware.uses_mkl:  # which is faster on a few rows this way
+                module.weight.data = module.weight.data.T.contiguous().T
+        return cls(model, tokenizer, config, hardware)
 
     def prompt(self, example: Example) -> Prompt:
         positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 2**31
@@ -72,9 +80,9 @@ class Writer:
         steps: list[list[tuple[int, float, float]]] = [[] for _ in prompts]
         rows, ended, inputs = list(range(len(prompts))), set[int](), self._first_inputs(prompts)
         for _ in range(self.config.max_answer_length + 1):
-            logits, output = self._logits(inputs)
-            p, tokens = logits.softmax(-1), logits.argmax(-1)
-            found = zip(tokens.tolist(), p.amax(-1).tolist(), torch.special.entr(p).sum(-1).tolist(), strict=True)
+            log_p, output = self._log_p(inputs)
+            (best, tokens), doubt = log_p.max(-1), -(log_p.exp() * log_p).nansum(-1)  # 0 log 0 is 0
+            found = zip(tokens.tolist(), best.exp().tolist(), doubt.tolist(), strict=True)
             for index, step in zip(rows, found, strict=True):
                 if index not in ended:
                     steps[index].append(step)
@@ -87,14 +95,14 @@ class Writer:
             ids, chances, entropies = zip(*own, strict=True)
             text = self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
             answer = text.partition("\n")[0] if self._continues_text else text
-            entropy, ceiling = sum(entropies) / len(ids), math.log(logits.shape[1])
+            entropy, ceiling = sum(entropies) / len(ids), math.log(log_p.shape[1])
             yield Reply(answer.strip(), math.prod(chances), entropy, ceiling, unfinished=index not in ended)
 
     def _choose(self, prompts: list[list[int]], options: list[tuple[str, ...]]) -> Iterator[Reply]:
         """By the options' letters, normalized over them."""
         letters = [self._letter(letter) for letter in LETTERS[: max(map(len, options))]]
-        logits, _ = self._logits(self._first_inputs(prompts))
-        for row, own in zip(logits[:, letters], options, strict=True):
+        log_p, _ = self._log_p(self._first_inputs(prompts))
+        for row, own in zip(log_p[:, letters], options, strict=True):
             p = row[: len(own)].softmax(-1)
             yield Reply(own[int(p.argmax())], float(p.max()), float(torch.special.entr(p).sum()), math.log(len(own)))
 
@@ -133,7 +141,7 @@ class Writer:
     def _next_inputs(self, inputs: dict[str, Any], output: Any, tokens: Tensor, going: list[int]) -> dict[str, Any]:
         """Without the rows that have ended. transformers' `generate` would compute them until the last one ends."""
         caches: dict[str, Any] = {name: value for name, value in output.items() if isinstance(value, Cache)}
-        if not caches or "attention_mask" not in inspect.signature(self.model.forward).parameters:
+        if not caches or "attention_mask" not in self._takes:
             raise PerturbQAError(f"{self.model.name_or_path} cannot write in batches; audit a function that calls it")
         rows = tokens.new_tensor(going) if len(going) < len(tokens) else slice(None)
         for cache in caches.values() if isinstance(rows, Tensor) else ():
@@ -145,12 +153,11 @@ class Writer:
             own, mask = {"input_ids": tokens, "position_ids": mask.sum(1, True)}, torch.cat([mask, mask[:, -1:]], 1)
         return own | caches | {"attention_mask": mask}
 
-    def _logits(self, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
+    def _log_p(self, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
         """Of each row's next token."""
-        takes = inspect.signature(self.model.forward).parameters
-        output = self.model(**{name: value for name, value in inputs.items() if name in takes}, use_cache=True)
-        logits = output.logits[:, -1].float()
-        if not logits.logsumexp(-1).isfinite().all():
+        output = self.model(**{name: value for name, value in inputs.items() if name in self._takes}, use_cache=True)
+        log_p = output.logits[:, -1].float().log_softmax(-1)
+        if not log_p.amax(-1).isfinite().all():
             precision = self.hardware.precision
             raise PerturbQAError(f"{self.model.name_or_path} gives logits that are not finite at precision {precision}")
-        return logits, output
+        return log_p, output

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -44,6 +44,7 @@ class Worker:
         self.config, self.datasets, self.keys, self.ledger = config, datasets, keys, ledger
         self.hardware = Hardware.detect(config)
         self._checked: set[object] = set()
+        self._writes = cache(writes)  # it asks the hub
         say(f"Running on {self.hardware.describe()} in {self.hardware.precision}")
 
     def check(self, jobs: Iterable[Job]) -> None:
@@ -81,7 +82,7 @@ class Worker:
 
     def writes(self, run: Run) -> bool:
         """Only as it is: loading it to be trained refuses it."""
-        return not run.is_trained and writes(*self.keys.source(run.model))
+        return not run.is_trained and self._writes(*self.keys.source(run.model))
 
     def complete(self, job: Job, lambdas: Mapping[str, float], weights: Weights = "kept") -> None:
         """Train and evaluate what the job still lacks. Each record is stored as soon as it is made."""

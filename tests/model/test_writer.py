@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import replace
+from functools import lru_cache
 
 import pytest
 import torch
@@ -26,10 +27,17 @@ def load(tiny_writer):
     return load
 
 
+@lru_cache(maxsize=1)
+def as_published(name, revision, has_encoder):
+    task = transformers.AutoModelForSeq2SeqLM if has_encoder else transformers.AutoModelForCausalLM
+    return task.from_pretrained(name, revision=revision, dtype=torch.float32)
+
+
 @torch.no_grad()
 def next_log_p(writer, text, written):
-    """With no cache, batch or padding."""
-    model, tokenizer = writer.model, writer.tokenizer
+    """With no cache, batch or padding, and none of what makes our copy of the model faster."""
+    name, tokenizer = writer.model.name_or_path, writer.tokenizer
+    model = as_published(name, writer.config.revisions.get(name), writer.model.config.is_encoder_decoder)
     if tokenizer.chat_template:
         ids = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True).input_ids
     else:
