@@ -7,9 +7,9 @@ revisions:
 conditions: [untrained]
 seeds: [0, 1, 2]
 lambdas: 0.1
-train_size: 1600
+train_size: 800
 epochs: 1
-batch_size: 8
+batch_size: 4
 learning_rate: 1.0e-4
 eval_size: 300
 ood_size: 200
