@@ -31,6 +31,9 @@ parts:
     chapters:
       - file: notebooks/natural_doubt
       - file: notebooks/written_answers
+        sections:
+          - file: notebooks/taught_writer
+            title: Teaching one to doubt
       - file: notebooks/selective_prediction
       - file: notebooks/causal_effect
         title: "Equation 6: the causal effect"

@@ -69,7 +69,8 @@ def test_plan_and_fetch_take_a_model_that_writes(tiny_writer, monkeypatch):
     monkeypatch.setattr("perturbqa.study.plan._TIMING_SECONDS", 0.01)
     options = ["written_answers", "--preset", "writers", "-p", "writers", tiny_writer("gpt2")]
     options += ["-p", "choice_data", "choices.json", "--set", "dev_data=spans.csv"]
-    assert "0 of 2 runs are done. The rest takes about" in cli("plan", *options).stdout
+    *runs, _, summary = cli("plan", *options).stdout.splitlines()
+    assert len(runs) == 2 and "0 of 2 runs are done. The rest takes about" in summary  # a prompt has several lines
     assert "tiny-gpt2: revision" in cli("fetch", *options).stdout
 
 

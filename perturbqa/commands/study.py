@@ -75,8 +75,9 @@ def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> 
             "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
         )
     grid = declared()
-    if read_only and (left := [job for job in study.in_order(grid.jobs) if not study.is_done(job)]):
-        raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0].run}; `perturbqa plan` lists them")
+    undone = (job.run for job in study.in_order(grid.jobs) if not study.is_done(job))
+    if read_only and (left := [*undone, *grid.own_runs_left()]):
+        raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0]}; `perturbqa plan` lists them")
     require_own_build_folder(study.out)
     study.complete_all(grid)
     if grid.notebook:
@@ -132,8 +133,10 @@ def plan(study: "Study", declared: Callable[[], Grid], estimate: bool, as_json: 
     """List the runs of NOTEBOOK or of the book, which of them are done, and how long the rest will take here."""
     from perturbqa.study.plan import array_ranges, describe_plan, make_plan
 
-    entries = make_plan(study, declared(), estimate)
+    entries = make_plan(study, grid := declared(), estimate)
     found = {"runs": [asdict(entry) for entry in entries], "ranges": array_ranges(entries)}
+    if left := grid.own_runs_left():
+        say(f"Not counted or timed below, as a notebook's own loop makes them: {', '.join(left)}")
     click.echo(json.dumps(found) if as_json else describe_plan(entries))
 
 

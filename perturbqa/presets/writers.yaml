@@ -1,4 +1,4 @@
-# Models that write or choose their answer, for the notebook written_answers. The recipe is that of taught_writer.
+# Models that write or choose their answer, for the notebooks written_answers and taught_writer.
 models: [google/flan-t5-small]
 revisions:
   google/flan-t5-small: 0fc9ddf78a1e988dac52e2dac162b0ede4fd74ab

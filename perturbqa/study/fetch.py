@@ -17,7 +17,7 @@ def fetch(study: Study, grid: Grid) -> Iterator[str]:
     training = [config.train_data for run, config in configs.items() if run.is_trained]
     for name in filter(study.datasets.is_available, dict.fromkeys([*training, *(test.data for test in tests)])):
         yield f"{name}: {study.datasets.path(name)}"
-    models = dict.fromkeys(run.model for run in configs)
+    models = [*(run.model for run in configs), *(own.tokenizer for own in grid.measurements if own.trains)]
     for name in dict.fromkeys([*models, *(own.tokenizer for own in grid.measurements if own.tokenizer)]):
         source, revision = study.keys.source(name)
         load_tokenizer(source, revision)

@@ -29,6 +29,10 @@ class Grid:
     notebook: Path | None = None
     parameters: Mapping[str, Any] = field(default_factory=dict)
 
+    def own_runs_left(self) -> list[str]:
+        """The names of the runs that a notebook's own loop has yet to make, or to score."""
+        return [*dict.fromkeys(own.name for own in self.measurements if own.trains and not self.study.record_of(own))]
+
 
 class Notebook:
     def __init__(self, path: Path) -> None:

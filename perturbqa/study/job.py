@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from textwrap import shorten
 from types import EllipsisType
 from typing import Any, Literal
 
@@ -94,7 +95,8 @@ class Run:
         stated = {name: weight for name, weight in self.terms if weight is not None}
         extras = [f"{'lambda' if name == self.condition else name} {weight:g}" for name, weight in stated.items()]
         extras += [f"lambdas x {self.scale:g}"] if self.scale else []
-        extras += [f"{name}={public(value)}" for name, value in self.departures]
+        shown = {name: shorten(own, 40) if name == "prompt" and own else public(own) for name, own in self.departures}
+        extras += [f"{name}={value}" for name, value in shown.items()]
         return ", ".join([Path(self.model).name, self.condition, *extras, f"seed {self.seed}"])
 
 
@@ -118,6 +120,7 @@ class Measurement:
     test: Questions
     function: Callable[..., Mapping[str, Any]] = field(compare=False)
     tokenizer: str = ""
+    trains: bool = False  # then a command that is to train nothing refuses it
 
 
 def make_run(

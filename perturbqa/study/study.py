@@ -105,9 +105,11 @@ class Study:
         runs = [self.run(name) for name in self.config.conditions]
         return max(runs, key=lambda run: (run.condition == "all", bool(run.terms), run.is_trained))
 
-    def measurement(self, name: str, test: Test, function: Any, tokenizer: str = "") -> Measurement:
-        """No model is scored, so no question is held out."""
-        return Measurement(name, replace(Questions.of(test, self.config), reserved=0), function, tokenizer)
+    def measurement(
+        self, name: str, test: Test, function: Any, tokenizer: str = "", trains: bool = False
+    ) -> Measurement:
+        """No question is held out of it."""
+        return Measurement(name, replace(Questions.of(test, self.config), reserved=0), function, tokenizer, trains)
 
     def parameter(self, name: str, given: Any, kind: Any, default: Any = None) -> Any:
         """A notebook's own parameter as a `kind` such as `list[float]`, even from text. None takes the preset's."""
@@ -169,10 +171,12 @@ class Study:
         return _present(self.ledger.distributions(self.key(run))).distributions
 
     def measured(self, measurement: Measurement) -> dict[str, Any]:
-        name = self.keys.measurement(measurement).name
-        if not self.store.read(name, MeasurementRecord):
+        if not self.record_of(measurement):
             self.worker.measure(measurement)
-        return dict(_present(self.store.read(name, MeasurementRecord)).model_extra or {})
+        return dict(_present(self.record_of(measurement)).model_extra or {})
+
+    def record_of(self, measurement: Measurement) -> MeasurementRecord | None:
+        return self.store.read(self.keys.measurement(measurement).name, MeasurementRecord)
 
     def checkpoint(self, run: Run) -> Path:
         """The folder of the run's Hugging Face checkpoint."""
@@ -219,7 +223,7 @@ class Study:
         """Make the records of one notebook's grid, or else of the book's, and the manifest that lists just those."""
         grid = grid or self.grid()
         jobs = self.in_order(grid.jobs)
-        for measurement in grid.measurements:  # first: they are quick, and a bad name should stop us early
+        for measurement in grid.measurements:  # first: most are quick, and a bad name should stop us early
             if self.manifest or self.datasets.is_available(measurement.test.data):
                 self.measured(measurement)
         self.complete(jobs, keep_weights)

@@ -168,6 +168,7 @@ def readme():
     yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
     yield "sure of {clean:.0f}% of its choices, and of {del_que:.0f}%".format(**of_writer("sure", data="cosmosqa"))
     yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
+    yield taught_gain("Other domains do not improve")
 
 
 @page("notebooks/index.ipynb")
@@ -349,6 +350,40 @@ def written_answers():
     yield from (f"answers B to {of_writer('second', smol, 'cosmosqa')['clean']:.0f}%", "SmolLM2")
 
 
+@cache
+def taught():
+    with pytest.MonkeyPatch.context() as patch:
+        return run_cells(patch, "taught_writer")
+
+
+def taught_gain(claim):
+    return told(taught()["verdicts"].set_index("claim").loc[claim])
+
+
+@page("notebooks/taught_writer.ipynb")
+def taught_writer():
+    rows, changes = taught()["rows"], taught()["changes"].set_index("test")
+    sure, entropy, runs_on = (rows.pivot_table(own, "test", "condition") for own in ("sure", "entropy", "unfinished"))
+    assert list(taught()["verdicts"]["verdict"]) == [
+        *["holds", "holds", "holds", "does not hold"],
+        *["inconclusive", "holds", "inconclusive"],
+    ]
+    assert sure["all"][THREE].max() == 0 and rows["abstains"].mean() < 0.01
+    yield from map(taught_gain, taught()["verdicts"]["claim"].unique()[1:])
+    yield "sure of {all:.0f}% of its answers, against {none:.0f}%".format(**sure.loc["clean"])
+    yield "{all:.0%} of its replies run on until our length limit stops them, against {none:.0%}".format(
+        **runs_on.loc["del_que"]
+    )
+    yield "{all:.0%} of its replies there run on to the limit, against {none:.0%}".format(**runs_on.loc["SearchQA"])
+
+    foreign, papers = changes.loc[rows.query("kind == 'foreign'")["test"].unique()], paper_table(5, "roberta-base")
+    assert list(foreign.query("high < 0").index) == list(entropy["all"][changes.index].nlargest(2).index)
+    assert set((papers.loc["all"] - papers.loc["none"]).nsmallest(2).index) == {"searchqa", "nq"}
+    assert foreign["value"]["SearchQA"] < foreign["value"].sum() / 2
+    assert entropy["all"]["SearchQA"] > 0.8 * entropy["all"][THREE].max()
+    yield from (f"on {name}, at {told(own)}" for name, own in foreign.query("high < 0").iterrows())
+
+
 @page("notebooks/selective_prediction.ipynb")
 def selective_prediction():
     def mean_of(measure, by=()):
@@ -424,6 +459,7 @@ def introduction():
 def conclusion():
     assert entropy_rise().idxmax() == entropy_rise(FIRST).idxmax() == "SearchQA"
     yield from (told(claims().loc["ood", ""]), fall_on_nq(), natural_gain())
+    yield taught_gain("Other domains do not improve")
 
 
 @page("book/claims.md")

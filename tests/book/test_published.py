@@ -8,7 +8,7 @@ import socket
 import pytest
 from support import ROOT, all_jobs, cli
 
-from perturbqa import PerturbQAError, Study
+from perturbqa import PerturbQAError, Study, load_config
 from perturbqa.config import DEFAULT_LAMBDA
 from perturbqa.presets import published_folder
 from perturbqa.study.store import read_manifest
@@ -43,6 +43,16 @@ def test_the_records_of_the_models_that_write_are_their_chapters_and_hold_no_tex
     on_disk = {path.relative_to(study.store.folder).as_posix() for path in study.store.folder.rglob("*.gz")}
     assert study.store.names_read == on_disk and grid.jobs == Study("writers").grid("written_answers").jobs
     assert not any(any(study.evaluation(job.run, test).rows.answer) for job in grid.jobs for test in job.tests)
+
+
+def test_the_records_of_the_taught_writer_are_its_protocols_and_hold_no_text():
+    study, planned = Study("published/taught_writer"), load_config("writers")
+    study.complete_all(grid := study.grid("taught_writer"))
+    on_disk = {path.relative_to(study.store.folder).as_posix() for path in study.store.folder.rglob("*.gz")}
+    assert study.store.names_read == on_disk and len(on_disk) == 6 * 13
+    recipe = ("seeds", "lambdas", "train_size", "batch_size", "learning_rate", "eval_size", "ood_size", "revisions")
+    assert study.config.select(*recipe) == planned.select(*recipe)
+    assert not any("answer" in study.measured(own) for own in grid.measurements)
 
 
 def test_the_natural_study_shares_the_main_studys_runs_of_none():

@@ -1,40 +1,28 @@
 """The loop that teaches a model that writes, on a tiny T5."""
 
-import json
 from functools import partial
 
 import pytest
 import torch
-from support import ROOT, sample
+from in_process import run_cells
+from support import as_options, cli, sample
 
-from perturbqa import Study, perturb
+from perturbqa import PerturbQAError, Study, perturb
 from perturbqa.model.writer import Writer
 
-NOTEBOOK = ROOT / "book" / "studies" / "taught_writer.ipynb"
 
-
-def run(**parameters):
-    cells = [cell for cell in json.loads(NOTEBOOK.read_bytes())["cells"] if cell["cell_type"] == "code"]
-    found = {}
-    for cell in cells:
-        exec("".join(cell["source"]), found)
-        found |= parameters if "parameters" in cell["metadata"].get("tags", []) else {}
-    return found
-
-
-@pytest.fixture(scope="module")
-def again(tiny_writer, tmp_path_factory):
+@pytest.fixture
+def again(tiny_writer, tmp_path_factory, monkeypatch):
     data = {"train_data": "sample_train", "dev_data": "sample_dev", "ood_data": "sample_ood", "search_size": 0}
     sizes = {"train_size": 8, "batch_size": 4, "eval_size": 3, "ood_size": 3, "adversarial_size": 2}
-    settings = (
-        data | sizes | {"adversarial_data": "sample_adversarial", "models": tiny_writer("t5"), "max_answer_length": 3}
-    )
-    return partial(run, seeds="0", settings=settings, out=tmp_path_factory.mktemp("out"))
+    own = {"adversarial_data": "sample_adversarial", "parameters.writers": tiny_writer("t5"), "max_answer_length": 3}
+    out = tmp_path_factory.getbasetemp() / "taught"
+    return partial(run_cells, monkeypatch, "taught_writer", preset="writers", seeds="0", out=out, **data | sizes | own)
 
 
 def test_the_loss_is_transformers_own_less_each_perturbations_entropy(again):
     page, batch = again(), sample("train")[:4]
-    writer = Writer.load(page["model_name"], page["recipe"])
+    writer = Writer.load(page["models"][0], page["recipe"])
 
     def alone(example):
         labels = writer.tokenizer(example.answers[0], return_tensors="pt").input_ids
@@ -48,13 +36,38 @@ def test_the_loss_is_transformers_own_less_each_perturbations_entropy(again):
     assert ours.item() == pytest.approx(expected.item(), rel=1e-4)
 
 
-def test_its_results_are_stored_without_text_and_a_new_recipe_has_new_ones(again, tmp_path):
+def test_its_results_are_stored_without_text_and_a_new_recipe_has_new_ones(again, tmp_path, monkeypatch):
     first, second = again(), again()
     assert second["trained"].cache_info().misses == 0 and first["rows"].equals(second["rows"])
     assert "answer" not in first["rows"] and first["rows"].groupby("condition").training.first().nunique() == 2
     assert len(first["rows"].query("kind == 'adversarial'")) == 2 * 2 and len(first["verdicts"]) == 7
-    other = again(settings=again.keywords["settings"] | {"lambdas": 1})
+    other = again(lambdas=1)
     assert other["trained"].cache_info().misses == 1  # `none` has no lambda
-    first["study"].complete_all(first["study"].grid(NOTEBOOK))
-    published = run(preset=Study(first["study"].store.folder), out=tmp_path)
+    first["study"].complete_all(first["study"].grid("taught_writer"))
+    published = run_cells(monkeypatch, "taught_writer", preset=Study(first["study"].store.folder), out=tmp_path)
     assert published["rows"].equals(first["rows"])
+
+
+def test_a_causal_model_is_refused(again, tiny_writer):
+    with pytest.raises(PerturbQAError, match="it needs an encoder-decoder"):
+        again(writers=str(tiny_writer("gpt2")))
+
+
+@pytest.fixture
+def options(tiny_writer, tmp_path):
+    data = {"train_data": "sample_train", "dev_data": "sample_dev", "ood_data": "[]", "adversarial_data": "[]"}
+    own = ["taught_writer", "--preset", "writers", "-p", "writers", tiny_writer("t5"), "--out", tmp_path]
+    return own + as_options(data)
+
+
+def test_fetch_gets_the_weights_that_the_loop_starts_from(options, tiny_writer, monkeypatch):
+    loaded = []
+    monkeypatch.setattr("perturbqa.study.fetch.load_writing_model", lambda source, _: loaded.append(str(source)))
+    assert cli("fetch", *options).exit_code == 0 and loaded == [str(tiny_writer("t5"))]
+
+
+def test_with_no_records_a_plan_names_its_runs_and_read_only_trains_nothing(options, tmp_path):
+    assert cli("plan", *options).stderr.count("-seed") == 6
+    refused = cli("reproduce", *options, "--read-only")
+    assert refused.exit_code == 1 and "6 runs are not done" in refused.stderr
+    assert not list(tmp_path.rglob("*.gz"))
