@@ -46,7 +46,7 @@ def test_sampling_passed_its_check(study):
 
 def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
     page = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
-    for name, parameters in {"base": {}, "spacing": {"runs": [0, 1, 2, 3, 6, 7]}}.items():
+    for name, parameters in {"base": {}, "spacing": {"runs": list(range(8))}}.items():
         notebook, stored = ROOT / "book" / "studies" / f"{name}.ipynb", Study(f"published/{name}")
         done = stored.grid(notebook, **parameters)
         stored.complete_all(done)
@@ -72,3 +72,10 @@ def test_the_first_long_runs_of_spacing_are_told_as_they_came_out():
     ]:
         (change,) = results.changes(nq.query(query), "f1", ["model"], of, against).to_dict("records")
         assert words + " by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in page
+
+
+def test_the_short_runs_of_spacing_are_told_as_they_came_out():
+    page = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
+    rows = Study("published/spacing").frame(ROOT / "book/studies/spacing.ipynb", train_sizes=[600])
+    change = results.changes(rows.query("data == 'nq' and view == 'clean'"), "f1", ["model"], against="natural").iloc[0]
+    assert change["seeds"] == 3 and "on NQ by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in page
