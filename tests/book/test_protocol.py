@@ -51,7 +51,9 @@ def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
         done = stored.grid(notebook, **parameters)
         stored.complete_all(done)
         assert len(stored.store.names_read) == len(list(stored.store.folder.rglob("*.gz")))
-        assert f"| `{name}` | {len(done.jobs)} of {len(Study(name).grid(notebook).jobs)}:" in page
+        planned = len(Study(name).grid(notebook).jobs)
+        assert f"| `{name}` | {len(done.jobs)} of {planned}:" in page
+        assert f"unfinished: it has {len(done.jobs)} of its {planned} runs" in stored.manifest.label
     f1 = Study("published/base").frame(ROOT / "book/studies/base.ipynb").groupby(["kind", "test"])["f1"].mean()
     ours, papers = f1["familiar"], paper_table(4, "roberta-base").loc["none"]
     assert f"with {f1['held_out', 'clean']:.1f} F1 on the held-out" in page
