@@ -75,9 +75,10 @@ def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> 
             "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
         )
     grid = declared()
-    undone = (job.run for job in study.in_order(grid.jobs) if not study.is_done(job))
-    if read_only and (left := [*undone, *grid.own_runs_left()]):
-        raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0]}; `perturbqa plan` lists them")
+    if read_only:
+        undone = [job.run for job in study.in_order(grid.jobs) if not study.is_done(job)]
+        if left := [*undone, *grid.own_runs_left()]:
+            raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0]}; `perturbqa plan` lists them")
     require_own_build_folder(study.out)
     study.complete_all(grid)
     if grid.notebook:

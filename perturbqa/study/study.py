@@ -171,9 +171,10 @@ class Study:
         return _present(self.ledger.distributions(self.key(run))).distributions
 
     def measured(self, measurement: Measurement) -> dict[str, Any]:
-        if not self.record_of(measurement):
+        if not (record := self.record_of(measurement)):
             self.worker.measure(measurement)
-        return dict(_present(self.record_of(measurement)).model_extra or {})
+            record = _present(self.record_of(measurement))
+        return dict(record.model_extra or {})
 
     def record_of(self, measurement: Measurement) -> MeasurementRecord | None:
         return self.store.read(self.keys.measurement(measurement).name, MeasurementRecord)

@@ -9,6 +9,7 @@ from perturbqa import Study, load_config, results
 from perturbqa.results.paper import paper_table
 
 PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
+BASE_PAGE = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
 
 
 @pytest.fixture(scope="module")
@@ -45,39 +46,36 @@ def test_sampling_passed_its_check(study):
 
 
 def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
-    page = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
     for name, parameters in {"base": {}, "spacing": {"runs": list(range(8))}}.items():
         notebook, stored = ROOT / "book" / "studies" / f"{name}.ipynb", Study(f"published/{name}")
         done = stored.grid(notebook, **parameters)
         stored.complete_all(done)
         assert len(stored.store.names_read) == len(list(stored.store.folder.rglob("*.gz")))
         planned = len(Study(name).grid(notebook).jobs)
-        assert f"| `{name}` | {len(done.jobs)} of {planned}:" in page
+        assert f"| `{name}` | {len(done.jobs)} of {planned}:" in BASE_PAGE
         assert f"unfinished: it has {len(done.jobs)} of its {planned} runs" in stored.manifest.label
     f1 = Study("published/base").frame(ROOT / "book/studies/base.ipynb").groupby(["kind", "test"])["f1"].mean()
     ours, papers = f1["familiar"], paper_table(4, "roberta-base").loc["none"]
-    assert f"with {f1['held_out', 'clean']:.1f} F1 on the held-out" in page
-    assert f"scores {ours['clean']:.1f} on clean dev questions, where the paper's has {papers['clean']}" in page
-    assert f"scores {ours['shuf_word']:.1f}, close to the paper's {papers['shuf_word']}" in page
+    assert f"with {f1['held_out', 'clean']:.1f} F1 on the held-out" in BASE_PAGE
+    assert f"scores {ours['clean']:.1f} on clean dev questions, where the paper's has {papers['clean']}" in BASE_PAGE
+    assert f"scores {ours['shuf_word']:.1f}, close to the paper's {papers['shuf_word']}" in BASE_PAGE
     assert ((ours - papers).drop("shuf_word") < 0).all()
 
 
 def test_the_first_long_runs_of_spacing_are_told_as_they_came_out():
-    page = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
     nq = Study("published/spacing").frame(ROOT / "book/studies/spacing.ipynb", runs=[0, 6, 7]).query("data == 'nq'")
     entropy = nq.query("train_size == 3600 and condition == 'tokenized'").groupby("view")["entropy"].mean()
-    assert "entropy of {clean:.1f}, and despacing brings that down to {despace:.1f}".format(**entropy) in page
+    assert "entropy of {clean:.1f}, and despacing brings that down to {despace:.1f}".format(**entropy) in BASE_PAGE
     for words, query, of, against in [
         ("cue changes it", "train_size == 3600 and view == 'clean'", "condition", "natural"),
         ("despacing", "train_size == 3600 and condition == 'tokenized'", "view", "clean"),
         ("longer training", "condition == 'tokenized' and view == 'clean'", "train_size", 600),
     ]:
         (change,) = results.changes(nq.query(query), "f1", ["model"], of, against).to_dict("records")
-        assert words + " by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in page
+        assert words + " by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in BASE_PAGE
 
 
 def test_the_short_runs_of_spacing_are_told_as_they_came_out():
-    page = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
     rows = Study("published/spacing").frame(ROOT / "book/studies/spacing.ipynb", train_sizes=[600])
     change = results.changes(rows.query("data == 'nq' and view == 'clean'"), "f1", ["model"], against="natural").iloc[0]
-    assert change["seeds"] == 3 and "on NQ by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in page
+    assert change["seeds"] == 3 and "on NQ by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in BASE_PAGE
