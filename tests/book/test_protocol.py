@@ -46,7 +46,7 @@ def test_sampling_passed_its_check(study):
 
 
 def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
-    for name, parameters in {"base": {}, "spacing": {"runs": list(range(8))}}.items():
+    for name, parameters in {"base": {}, "spacing": {"runs": list(range(10))}}.items():
         notebook, stored = ROOT / "book" / "studies" / f"{name}.ipynb", Study(f"published/{name}")
         done = stored.grid(notebook, **parameters)
         stored.complete_all(done)
