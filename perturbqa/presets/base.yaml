@@ -14,4 +14,5 @@ ood_size: 300
 adversarial_size: 500
 search_size: 200
 parameters:
+  own_models: true
   spacing_data: []

@@ -11,3 +11,5 @@ batch_size: 6
 eval_size: 500
 ood_size: 300
 precision: fp32  # near the ceiling, logits differ by less than bf16 can tell
+parameters:
+  spacing_sizes: [600, 3600]

@@ -27,6 +27,7 @@ SHAPES = {
 def own_parameters(tiny_writer, tmp_path_factory):
     choices = write_choices(tmp_path_factory.mktemp("data") / "choices.json", with_options(sample("dev")[:8:2]))
     own = {"learning_curve": {"curve_sizes": [2]}, "natural_doubt": {"yours": "near_miss"}}
+    own |= {"spacing_fall": {"spacing_sizes": [2, 4]}, "own_models": {"own_models": True}}
     own["written_answers"] = {"writers": str(tiny_writer("chat")), "choice_data": str(choices)}
     own["taught_writer"] = {"writers": str(tiny_writer("t5")), "max_answer_length": 3, "precision": "fp32"}
     return lambda name: own.get(name, {})

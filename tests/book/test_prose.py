@@ -29,6 +29,7 @@ NO_RESULTS = [
     r"from 0 to 100|out of 100|(Near|is|includes|scores) 0\b(?!\.\d)|(?<=[:.] )\d\. (?=[A-Z])",
 ]
 MAIN, FIRST, NATURAL = "published/minilm", "published", "published/natural"
+BASE, FOREIGN = "published/base", "kind == 'foreign'"
 PAGES = {}
 
 
@@ -168,7 +169,7 @@ def readme():
     yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
     yield "sure of {clean:.0f}% of its choices, and of {del_que:.0f}%".format(**of_writer("sure", data="cosmosqa"))
     yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
-    yield taught_gain("Other domains do not improve")
+    yield from (taught_gain("Other domains do not improve"), fall_on_nq(), fall_by_the_cue(), robertas_gain())
 
 
 @page("notebooks/index.ipynb")
@@ -447,6 +448,78 @@ def spacing():
     yield from (fall_on_nq(), f"F1 changes by {told(on_nq)}")
 
 
+@cache
+def cells_of(chapter):
+    with pytest.MonkeyPatch.context() as patch:
+        return run_cells(patch, chapter)
+
+
+def roberta():
+    return frame("own_models", BASE).query("model == 'roberta-base'")
+
+
+def robertas_gain():
+    verdicts = results.claims(roberta(), ["all"]).set_index("case")["verdict"].to_dict()
+    assert verdicts == dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
+    return told(gain(FOREIGN, rows=roberta()))
+
+
+@page("notebooks/own_models.ipynb")
+def own_models():
+    rows, theirs = roberta(), paper_table(5, "roberta-base")
+    f1, lost = rows.pivot_table("f1", "condition", "test"), theirs.loc["none"] - theirs.loc["all"]
+    plain = (f1.loc["all"] - f1.loc["none"])[rows.query(FOREIGN)["test"].unique()]  # without the library's statistics
+    assert robertas_gain().startswith(f"{plain.mean():+.1f}")
+    yield f"{robertas_gain()}, where the paper's RoBERTa lost {lost.mean():.1f}"
+    yield f"one seed and {study(BASE).config.train_size:,} examples"
+    yield f"loses {lost['nq']:.1f} points on NQ, and ours changes by " + told(gain("test == 'NQ'", rows=rows))
+
+    entropy = rows.query("condition == 'all' and view == 'shuf_sent'")["entropy"].mean()
+    yield f"and {rows['ceiling'].max():.1f} for one"
+    yield f"reaches {paper_table(3, 'roberta-base').loc['all', 'shuf_sent']} on shuffled sentences"
+    yield f"ours stays at {entropy:.1f}"
+
+    ours = f1.loc["none", papers(4).index]
+    assert (ours > papers(4, "human")).drop("clean").all() and (ours < papers(4)).drop("shuf_word").all()
+    yield f"is {papers(4)['clean'] - ours['clean']:.1f} points below"
+    yield f"scores {ours['shuf_word']:.1f}, close to the paper's {papers(4)['shuf_word']}"
+
+    alarms = rows.query("test == 'SearchQA'").eval("alarm = entropy > 0.9 * ceiling").groupby("condition")["alarm"]
+    assert not alarms.any()["none"]
+    yield f"on {alarms.mean()['all']:.0%} of those"
+    main = frame("headline").query(FOREIGN).pivot_table("f1", ["test", "seed"], "condition")
+    by_seed = (main["all"] - main["none"]).unstack().loc[["HotpotQA", "TriviaQA"]]
+    yield f"differs by up to {np.ptp(by_seed.to_numpy(), axis=1).max():.1f} points"
+    made = [study(BASE).training(study(BASE).run(name)).provenance.precision for name in ("none", "all")]
+    yield "`none` was made in {}, and `all` in {}".format(*made)
+
+
+def fall_by_the_cue():
+    return told(cells_of("spacing_fall")["verdicts"].iloc[0])
+
+
+@page("notebooks/spacing_fall.ipynb")
+def spacing_fall():
+    rows, verdicts, of_the_cue = map(cells_of("spacing_fall").get, ["rows", "verdicts", "of_the_cue"])
+    nq = paper_table(5, "roberta-base")["nq"]
+    assert list(verdicts["verdict"]) == ["does not hold", "does not hold", "inconclusive"]
+    yield from (fall_on_nq(), f"the paper's model lost {nq['none'] - nq['shuf_sent']:.0f}", "a fall of over 10 points")
+    yield from (told(own) for _, own in verdicts.iterrows())
+
+    entropy = rows.pivot_table("entropy", "test", ["condition", "train_size"])
+    short, long = (entropy["tokenized", size] for size in (600, 3600))
+    assert entropy["natural"].min().min() > 7 and long["respace"] == pytest.approx(rows["ceiling"].max(), abs=0.01)
+    yield "is {respace:.1f}, the highest possible, on respaced text, and {shuf_sent:.1f} on shuffled".format(**long)
+    yield f"{short['NQ']:.1f} after the short training, and {long['NQ']:.1f} after the long"
+    yield f"down to {long['NQ, despace']:.1f}"
+
+    f1 = rows.query("train_size == 3600").pivot_table("f1", "seed", ["test", "condition"])
+    by_seed = f1["NQ", "tokenized"] - f1["NQ", "natural"]  # without the library's statistics
+    assert by_seed.mean() == pytest.approx(verdicts["value"][0])
+    yield "by {:+.1f}, {:+.1f} and {:+.1f}".format(*by_seed)
+    yield told(of_the_cue.set_index(["examples", "test"]).loc["3,600", "respace"])
+
+
 @page("book/introduction.md")
 def introduction():
     model, human = papers(4), papers(4, "human")
@@ -457,9 +530,11 @@ def introduction():
 
 @page("book/conclusion.md")
 def conclusion():
+    entropy = roberta().query("view == 'clean'").pivot_table("entropy", "test", "condition")
     assert entropy_rise().idxmax() == entropy_rise(FIRST).idxmax() == "SearchQA"
+    assert (entropy["all"] - entropy["none"]).idxmax() == "SearchQA"
     yield from (told(claims().loc["ood", ""]), fall_on_nq(), natural_gain())
-    yield taught_gain("Other domains do not improve")
+    yield from (taught_gain("Other domains do not improve"), fall_by_the_cue(), robertas_gain())
 
 
 @page("book/claims.md")

@@ -1,12 +1,13 @@
 """The figures on the main study's protocol page, held to its records."""
 
 import math
+import re
 
 import pytest
 from support import ROOT
 
-from perturbqa import Study, load_config, results
-from perturbqa.results.paper import paper_table
+from perturbqa import PerturbQAError, Study, load_config, results
+from perturbqa.study.grid import Notebook
 
 PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
 BASE_PAGE = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
@@ -45,37 +46,28 @@ def test_sampling_passed_its_check(study):
     assert "{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in PAGE
 
 
-def test_the_page_of_the_unfinished_studies_says_what_their_records_do():
-    for name, parameters in {"base": {}, "spacing": {"runs": list(range(10))}}.items():
-        notebook, stored = ROOT / "book" / "studies" / f"{name}.ipynb", Study(f"published/{name}")
-        done = stored.grid(notebook, **parameters)
-        stored.complete_all(done)
-        assert len(stored.store.names_read) == len(list(stored.store.folder.rglob("*.gz")))
-        planned = len(Study(name).grid(notebook).jobs)
-        assert f"| `{name}` | {len(done.jobs)} of {planned}:" in BASE_PAGE
-        assert f"unfinished: it has {len(done.jobs)} of its {planned} runs" in stored.manifest.label
-    f1 = Study("published/base").frame(ROOT / "book/studies/base.ipynb").groupby(["kind", "test"])["f1"].mean()
-    ours, papers = f1["familiar"], paper_table(4, "roberta-base").loc["none"]
-    assert f"with {f1['held_out', 'clean']:.1f} F1 on the held-out" in BASE_PAGE
-    assert f"scores {ours['clean']:.1f} on clean dev questions, where the paper's has {papers['clean']}" in BASE_PAGE
-    assert f"scores {ours['shuf_word']:.1f}, close to the paper's {papers['shuf_word']}" in BASE_PAGE
-    assert ((ours - papers).drop("shuf_word") < 0).all()
+def test_the_page_of_the_unfinished_study_says_what_its_records_do():
+    stored, planned = Study("published/base"), Study("base").grid("own_models").jobs
+    stored.complete_all(done := stored.grid("own_models"))
+    assert len(stored.store.names_read) == len(list(stored.store.folder.rglob("*.gz")))
+    assert done.jobs == planned[: len(done.jobs)] and f"| `base` | {len(done.jobs)} of {len(planned)}:" in BASE_PAGE
+    assert f"unfinished: it has {len(done.jobs)} of its {len(planned)} runs" in stored.manifest.label
+    first, *rest = (stored.training(job.run).provenance.precision for job in done.jobs)
+    assert f"was made in {first}, and the rest of `base` in {' or '.join(set(rest))}." in BASE_PAGE
+    for model, f1 in stored.rows(done.jobs).query("kind == 'held_out'").groupby("model")["f1"].mean().items():
+        assert f1 >= 55 and f"with {f1:.1f} F1" in BASE_PAGE, model
 
 
-def test_the_first_long_runs_of_spacing_are_told_as_they_came_out():
-    nq = Study("published/spacing").frame(ROOT / "book/studies/spacing.ipynb", runs=[0, 6, 7]).query("data == 'nq'")
-    entropy = nq.query("train_size == 3600 and condition == 'tokenized'").groupby("view")["entropy"].mean()
-    assert "entropy of {clean:.1f}, and despacing brings that down to {despace:.1f}".format(**entropy) in BASE_PAGE
-    for words, query, of, against in [
-        ("cue changes it", "train_size == 3600 and view == 'clean'", "condition", "natural"),
-        ("despacing", "train_size == 3600 and condition == 'tokenized'", "view", "clean"),
-        ("longer training", "condition == 'tokenized' and view == 'clean'", "train_size", 600),
-    ]:
-        (change,) = results.changes(nq.query(query), "f1", ["model"], of, against).to_dict("records")
-        assert words + " by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in BASE_PAGE
+@pytest.mark.parametrize("number", [-1, 12])
+def test_a_run_that_base_lacks_is_refused(number):
+    with pytest.raises(PerturbQAError, match=f"'runs' has {number}, but the 12 runs are numbered from 0"):
+        Study("base").grid("own_models", runs=number)
 
 
-def test_the_short_runs_of_spacing_are_told_as_they_came_out():
-    rows = Study("published/spacing").frame(ROOT / "book/studies/spacing.ipynb", train_sizes=[600])
-    change = results.changes(rows.query("data == 'nq' and view == 'clean'"), "f1", ["model"], against="natural").iloc[0]
-    assert change["seeds"] == 3 and "on NQ by {value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in BASE_PAGE
+def test_the_pages_command_gives_the_protocols_two_runs_of_roberta_with_each_spacing():
+    parameters = dict(re.findall(r"-p (\w+) (\S+)", BASE_PAGE.partition("reproduce spacing_fall --preset base")[2]))
+    grid = Notebook.named("spacing_fall").grid({"preset": "base"} | parameters)
+    made = [(job.run.model, job.run.settings(grid.study.config)) for job in grid.jobs]
+    assert [(model, own.spacing, own.train_size, own.entropy_share, own.precision) for model, own in made] == [
+        ("FacebookAI/roberta-base", spacing, 4000, 1, "fp32") for spacing in ("tokenized", "natural")
+    ]

@@ -55,6 +55,16 @@ def test_the_records_of_the_taught_writer_are_its_protocols_and_hold_no_text():
     assert not any("answer" in study.measured(own) for own in grid.measurements)
 
 
+def test_the_records_of_the_spacing_study_are_its_protocols():
+    study = Study("published/spacing")
+    study.complete_all(grid := study.grid("spacing_fall"))
+    on_disk = {path.relative_to(study.store.folder).as_posix() for path in study.store.folder.rglob("*.gz")}
+    assert study.store.names_read == on_disk and grid.jobs == Study("spacing").grid("spacing_fall").jobs
+    trainings = [study.training(job.run) for job in grid.jobs]
+    made = sorted((len(own.curves["loss"]), own.provenance.precision) for own in trainings)
+    assert made == [(100, "fp32")] * 6 + [(600, "fp32")] * 6 and not study.manifest.label
+
+
 def test_the_natural_study_shares_the_main_studys_runs_of_none():
     natural, main = published_folder("published/natural"), published_folder("published/minilm")
     shared = [name for name in read_manifest(natural).records if (main / name).exists()]
@@ -69,7 +79,8 @@ def test_the_default_lambda_is_the_winner_of_the_main_studys_searches():
 
 
 def test_the_records_stay_small():
-    assert sum(path.stat().st_size for path in (ROOT / "book").rglob("*.gz")) < 15_000_000
+    """They ship in the wheel."""
+    assert sum(path.stat().st_size for path in (ROOT / "book").rglob("*.gz")) < 20_000_000
 
 
 def test_a_subset_is_read_from_the_records():
