@@ -30,6 +30,7 @@ NO_RESULTS = [
 ]
 MAIN, FIRST, NATURAL = "published/minilm", "published", "published/natural"
 BASE, FOREIGN = "published/base", "kind == 'foreign'"
+BERT, ROBERTA = "bert-base-uncased", "roberta-base"
 PAGES = {}
 
 
@@ -169,7 +170,7 @@ def readme():
     yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
     yield "sure of {clean:.0f}% of its choices, and of {del_que:.0f}%".format(**of_writer("sure", data="cosmosqa"))
     yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
-    yield from (taught_gain("Other domains do not improve"), fall_on_nq(), fall_by_the_cue(), robertas_gain())
+    yield from (taught_gain("Other domains do not improve"), fall_on_nq(), fall_by_the_cue(), own_gains())
 
 
 @page("notebooks/index.ipynb")
@@ -454,39 +455,53 @@ def cells_of(chapter):
         return run_cells(patch, chapter)
 
 
-def roberta():
-    return frame("own_models", BASE).query("model == 'roberta-base'")
+def ours(model):
+    return frame("own_models", BASE).query("model == @model")
 
 
-def robertas_gain():
-    verdicts = results.claims(roberta(), ["all"]).set_index("case")["verdict"].to_dict()
+def own_gain(model):
+    rows = ours(model)
+    verdicts = results.claims(rows, ["all"]).set_index("case")["verdict"].to_dict()
     assert verdicts == dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
-    return told(gain(FOREIGN, rows=roberta()))
+    found, f1 = gain(FOREIGN, rows=rows), rows.query(FOREIGN).pivot_table("f1", "test", "condition").mean()
+    assert found["low"] < 0 < found["high"] and found["value"] == pytest.approx(f1["all"] - f1["none"])
+    return told(found)
+
+
+def own_gains():
+    return f"{own_gain(BERT)} for BERT and {own_gain(ROBERTA)} for RoBERTa"
 
 
 @page("notebooks/own_models.ipynb")
 def own_models():
-    rows, theirs = roberta(), paper_table(5, "roberta-base")
-    f1, lost = rows.pivot_table("f1", "condition", "test"), theirs.loc["none"] - theirs.loc["all"]
-    plain = (f1.loc["all"] - f1.loc["none"])[rows.query(FOREIGN)["test"].unique()]  # without the library's statistics
-    assert robertas_gain().startswith(f"{plain.mean():+.1f}")
-    yield f"{robertas_gain()}, where the paper's RoBERTa lost {lost.mean():.1f}"
+    rows, f1, lost, below = frame("own_models", BASE), {}, {}, {}
+    for model, name in {BERT: "bert-base", ROBERTA: "roberta-base"}.items():
+        f1[model] = ours(model).pivot_table("f1", "condition", "test")
+        lost[model] = paper_table(5, name).loc["none"] - paper_table(5, name).loc["all"]
+        below[model] = papers(4, name)["clean"] - f1[model].loc["none", "clean"]
+        assert (f1[model].loc["none", papers(4).index] > papers(4, "human")).drop("clean").all()
+        yield f"{own_gain(model)}, where the paper's lost {lost[model].mean():.1f}"
     yield f"one seed and {study(BASE).config.train_size:,} examples"
-    yield f"loses {lost['nq']:.1f} points on NQ, and ours changes by " + told(gain("test == 'NQ'", rows=rows))
+    on_nq = told(gain("test == 'NQ'", rows=ours(ROBERTA)))
+    yield f"loses {lost[ROBERTA]['nq']:.1f} points on NQ, and ours changes by {on_nq}"
 
-    entropy = rows.query("condition == 'all' and view == 'shuf_sent'")["entropy"].mean()
+    entropy = rows.query("condition == 'all'").pivot_table("entropy", "model", "view")
+    assert entropy.loc[BERT, "shuf_word"] > 0.99 * rows["ceiling"].max()
     yield f"and {rows['ceiling'].max():.1f} for one"
     yield f"reaches {paper_table(3, 'roberta-base').loc['all', 'shuf_sent']} on shuffled sentences"
-    yield f"ours stays at {entropy:.1f}"
+    yield f"ours stays at {entropy.loc[ROBERTA, 'shuf_sent']:.1f}"
 
-    ours = f1.loc["none", papers(4).index]
-    assert (ours > papers(4, "human")).drop("clean").all() and (ours < papers(4)).drop("shuf_word").all()
-    yield f"is {papers(4)['clean'] - ours['clean']:.1f} points below"
-    yield f"scores {ours['shuf_word']:.1f}, close to the paper's {papers(4)['shuf_word']}"
+    unclear = results.claims(rows, ["humans"]).query("verdict != 'holds'")
+    assert unclear[["model", "case", "verdict"]].to_numpy().tolist() == [[BERT, "shuf_sent", "inconclusive"]]
+    yield from (f"RoBERTa {below[ROBERTA]:.1f} points below", f"BERT {below[BERT]:.1f} points below")
+    yield "RoBERTa scores {:.1f} and BERT {:.1f}".format(*(f1[own].loc["none", "shuf_word"] for own in (ROBERTA, BERT)))
+    yield f"near the paper's {papers(4)['shuf_word']} and {papers(4, 'bert-base')['shuf_word']}"
+    yield f"still scores {f1[BERT].loc['all', 'shuf_word']:.1f}"
 
-    alarms = rows.query("test == 'SearchQA'").eval("alarm = entropy > 0.9 * ceiling").groupby("condition")["alarm"]
-    assert not alarms.any()["none"]
-    yield f"on {alarms.mean()['all']:.0%} of those"
+    alarms = rows.query("test == 'SearchQA'").eval("alarm = entropy > 0.9 * ceiling")
+    alarms = alarms.pivot_table("alarm", "model", "condition")
+    assert not alarms["none"].any()
+    yield f"on {alarms['all'][ROBERTA]:.0%} of those questions, where our BERT is on {alarms['all'][BERT]:.0%}"
     main = frame("headline").query(FOREIGN).pivot_table("f1", ["test", "seed"], "condition")
     by_seed = (main["all"] - main["none"]).unstack().loc[["HotpotQA", "TriviaQA"]]
     yield f"differs by up to {np.ptp(by_seed.to_numpy(), axis=1).max():.1f} points"
@@ -530,11 +545,11 @@ def introduction():
 
 @page("book/conclusion.md")
 def conclusion():
-    entropy = roberta().query("view == 'clean'").pivot_table("entropy", "test", "condition")
+    entropy = frame("own_models", BASE).query("view == 'clean'").pivot_table("entropy", "test", ["condition", "model"])
     assert entropy_rise().idxmax() == entropy_rise(FIRST).idxmax() == "SearchQA"
-    assert (entropy["all"] - entropy["none"]).idxmax() == "SearchQA"
+    assert set((entropy["all"] - entropy["none"]).idxmax()) == {"SearchQA"}
     yield from (told(claims().loc["ood", ""]), fall_on_nq(), natural_gain())
-    yield from (taught_gain("Other domains do not improve"), fall_by_the_cue(), robertas_gain())
+    yield from (taught_gain("Other domains do not improve"), fall_by_the_cue(), own_gains())
 
 
 @page("book/claims.md")
