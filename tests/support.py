@@ -108,6 +108,10 @@ def as_options(settings):
     return [part for name, value in settings.items() for part in ("--set", f"{name}={value}")]
 
 
+def records_in(folder):
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*.gz")}
+
+
 def all_jobs(study):
     return study.in_order(study.grid().jobs)
 

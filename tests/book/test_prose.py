@@ -23,6 +23,7 @@ from perturbqa.study.search import ENTROPY_MARGIN
 pytestmark = pytest.mark.slow
 
 THREE = ["del_func", "del_que", "shuf_word"]
+ONLY_THREE_HOLD = dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
 NO_RESULTS = [
     r"```.*?```|`.*?`|\$\$.*?\$\$|\]\(.*?\)",  # code, equations and addresses
     r"(Tables?|Equation|sections?) [\d.]+((,| and) [\d.]+)*|F1|SQuAD 2\.0|95% intervals?",
@@ -59,6 +60,12 @@ def study(preset=MAIN):
 @cache
 def frame(experiment, preset=MAIN):
     return study(preset).frame(experiment)
+
+
+@cache
+def cells_of(chapter):
+    with pytest.MonkeyPatch.context() as patch:
+        return run_cells(patch, chapter)
 
 
 @cache
@@ -143,7 +150,7 @@ def fall_on_nq():
 def learns_three(preset=MAIN):
     for claim in ("seen", "all"):
         verdicts = claims(preset).loc[claim, "verdict"].to_dict()
-        assert verdicts == dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
+        assert verdicts == ONLY_THREE_HOLD
     return "to doubt missing words, a missing question and shuffled words, but not shuffled sentences"
 
 
@@ -277,8 +284,7 @@ def natural_doubt():
     assert clear[["kind", "condition"]].to_numpy().tolist() == [["foreign", "del_answer"]]
     yield from (f"the control gains {told(clear.iloc[0])}", f"of {len(found)} such intervals")
     assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == "mlm_question"
-    with pytest.MonkeyPatch.context() as patch:
-        chapter = run_cells(patch, "natural_doubt")
+    chapter = cells_of("natural_doubt")
     assert list(chapter["verdicts"]["verdict"]) == ["inconclusive"] * 4
     yield from (f"{natural_gain()} against", f"{natural_gain('foreign')} in other domains")
     yield f"highest, at {natural_gain(condition='mlm_question')}"
@@ -352,10 +358,8 @@ def written_answers():
     yield from (f"answers B to {of_writer('second', smol, 'cosmosqa')['clean']:.0f}%", "SmolLM2")
 
 
-@cache
 def taught():
-    with pytest.MonkeyPatch.context() as patch:
-        return run_cells(patch, "taught_writer")
+    return cells_of("taught_writer")
 
 
 def taught_gain(claim):
@@ -449,20 +453,15 @@ def spacing():
     yield from (fall_on_nq(), f"F1 changes by {told(on_nq)}")
 
 
-@cache
-def cells_of(chapter):
-    with pytest.MonkeyPatch.context() as patch:
-        return run_cells(patch, chapter)
-
-
 def ours(model):
     return frame("own_models", BASE).query("model == @model")
 
 
+@cache
 def own_gain(model):
     rows = ours(model)
     verdicts = results.claims(rows, ["all"]).set_index("case")["verdict"].to_dict()
-    assert verdicts == dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
+    assert verdicts == ONLY_THREE_HOLD
     found, f1 = gain(FOREIGN, rows=rows), rows.query(FOREIGN).pivot_table("f1", "test", "condition").mean()
     assert found["low"] < 0 < found["high"] and found["value"] == pytest.approx(f1["all"] - f1["none"])
     return told(found)

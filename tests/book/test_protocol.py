@@ -4,7 +4,7 @@ import math
 import re
 
 import pytest
-from support import ROOT
+from support import ROOT, records_in
 
 from perturbqa import PerturbQAError, Study, load_config, results
 from perturbqa.study.grid import Notebook
@@ -49,7 +49,7 @@ def test_sampling_passed_its_check(study):
 def test_the_page_of_the_unfinished_study_says_what_its_records_do():
     stored, planned = Study("published/base"), Study("base").grid("own_models").jobs
     stored.complete_all(done := stored.grid("own_models"))
-    assert len(stored.store.names_read) == len(list(stored.store.folder.rglob("*.gz")))
+    assert stored.store.names_read == records_in(stored.store.folder)
     assert done.jobs == planned[: len(done.jobs)] and f"| `base` | {len(done.jobs)} of {len(planned)}:" in BASE_PAGE
     assert f"unfinished: it has {len(done.jobs)} of its {len(planned)} runs" in stored.manifest.label
     first, *rest = (stored.training(job.run).provenance.precision for job in done.jobs)

@@ -6,7 +6,7 @@ import shutil
 import socket
 
 import pytest
-from support import ROOT, all_jobs, cli
+from support import ROOT, all_jobs, cli, records_in
 
 from perturbqa import PerturbQAError, Study, load_config
 from perturbqa.config import DEFAULT_LAMBDA
@@ -25,7 +25,7 @@ def _offline(monkeypatch, tmp_path):
 def test_every_record_is_there_and_used(tmp_path, preset):
     study, folder = Study(preset), published_folder(preset)
     study.complete_all()
-    on_disk = {path.relative_to(folder).as_posix() for path in folder.rglob("*.gz")}
+    on_disk = records_in(folder)
     assert study.store.names_read == on_disk == set(study.manifest.records)
     assert not list(tmp_path.iterdir())
 
@@ -40,7 +40,7 @@ def test_the_records_are_the_whole_preset(published, preset):
 def test_the_records_of_the_models_that_write_are_their_chapters_and_hold_no_text():
     study = Study("published/writers")
     study.complete_all(grid := study.grid("written_answers"))
-    on_disk = {path.relative_to(study.store.folder).as_posix() for path in study.store.folder.rglob("*.gz")}
+    on_disk = records_in(study.store.folder)
     assert study.store.names_read == on_disk and grid.jobs == Study("writers").grid("written_answers").jobs
     assert not any(any(study.evaluation(job.run, test).rows.answer) for job in grid.jobs for test in job.tests)
 
@@ -48,7 +48,7 @@ def test_the_records_of_the_models_that_write_are_their_chapters_and_hold_no_tex
 def test_the_records_of_the_taught_writer_are_its_protocols_and_hold_no_text():
     study, planned = Study("published/taught_writer"), load_config("writers")
     study.complete_all(grid := study.grid("taught_writer"))
-    on_disk = {path.relative_to(study.store.folder).as_posix() for path in study.store.folder.rglob("*.gz")}
+    on_disk = records_in(study.store.folder)
     assert study.store.names_read == on_disk and len(on_disk) == 6 * 13
     recipe = ("seeds", "lambdas", "train_size", "batch_size", "learning_rate", "eval_size", "ood_size", "revisions")
     assert study.config.select(*recipe) == planned.select(*recipe)
@@ -58,7 +58,7 @@ def test_the_records_of_the_taught_writer_are_its_protocols_and_hold_no_text():
 def test_the_records_of_the_spacing_study_are_its_protocols():
     study = Study("published/spacing")
     study.complete_all(grid := study.grid("spacing_fall"))
-    on_disk = {path.relative_to(study.store.folder).as_posix() for path in study.store.folder.rglob("*.gz")}
+    on_disk = records_in(study.store.folder)
     assert study.store.names_read == on_disk and grid.jobs == Study("spacing").grid("spacing_fall").jobs
     trainings = [study.training(job.run) for job in grid.jobs]
     made = sorted((len(own.curves["loss"]), own.provenance.precision) for own in trainings)
