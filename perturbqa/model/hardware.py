@@ -63,6 +63,11 @@ def native_precision(device: torch.device) -> str:
     return "fp32"
 
 
+def gpu_pass_cost(device: torch.device) -> int:
+    """An H100 reads thousands of tokens while Python launches the kernels of one pass."""
+    return 4096 if device.type == "cuda" and torch.cuda.get_device_capability(device)[0] >= 9 else 1024
+
+
 def is_mkl_slow() -> bool:
     """By the kind of CPU and not by timing, so that one machine always rounds the same way."""
     is_wide_amd = _cpu_info("vendor_id") == "AuthenticAMD" and "avx512f" in _cpu_info("flags").split()
@@ -89,7 +94,7 @@ class Hardware:
             say(warning)
         if accelerator.device.type == "cuda" and torch.version.cuda:  # AMD's GPUs go by that name too
             require_kernels(accelerator.device)
-        budget, pass_cost = (2048, 64) if is_cpu else (16384, 1024)
+        budget, pass_cost = (2048, 64) if is_cpu else (16384, gpu_pass_cost(accelerator.device))
         return cls(accelerator, precision, config.token_budget or budget, pass_cost, is_cpu and is_mkl_slow())
 
     @property

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -10,6 +11,17 @@ from perturbqa.model.batching import Padding, Row, micro_batches
 from perturbqa.model.dropout import FastDropout
 from perturbqa.model.linear import FastLinear
 from perturbqa.model.windows import Window
+
+
+@pytest.mark.parametrize(
+    ("capability", "widths"), [((7, 5), [[300] * 16, [150] * 16]), ((9, 0), [[300] * 16 + [150] * 16])]
+)
+def test_an_h100_takes_in_one_pass_what_a_t4_takes_in_two(monkeypatch, capability, widths):
+    """One pass costs 16 x 150 tokens of padding."""
+    monkeypatch.setattr(torch.cuda, "get_device_capability", lambda _: capability)
+    rows = [SimpleNamespace(width=width) for width in [300] * 16 + [150] * 16]
+    groups = micro_batches(rows, 16384, hardware.gpu_pass_cost(torch.device("cuda")))
+    assert [[row.width for row in group] for group in groups] == widths
 
 
 @pytest.mark.parametrize(("capability", "expected"), [((7, 5), "fp16"), ((8, 0), "bf16"), ((9, 0), "bf16")])
