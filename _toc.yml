@@ -24,9 +24,9 @@ parts:
         title: "Table 5: other domains"
       - file: notebooks/adversarial
         title: "Table 6: distracting sentences"
-      - file: notebooks/own_models
-        title: RoBERTa and BERT themselves
-      - file: notebooks/learning_curve
+      - file: notebooks/seed_noise
+        sections:
+          - file: notebooks/learning_curve
       - file: book/related_work
       - file: book/conclusion
   - caption: Beyond the paper
@@ -41,9 +41,6 @@ parts:
         title: "Equation 6: the causal effect"
       - file: notebooks/kept_answer
       - file: notebooks/spacing
-        sections:
-          - file: notebooks/spacing_fall
-            title: The fall on Natural Questions
   - caption: Check our work
     chapters:
       - file: book/claims
@@ -53,8 +50,6 @@ parts:
           - file: book/protocol_base
           - file: book/protocol_writers
       - file: book/differences
-        sections:
-          - file: notebooks/two_studies
       - file: notebooks/provenance
         title: Provenance
       - file: book/references

@@ -37,7 +37,7 @@ __all__ = [
     "styled",
 ]
 
-_GPU_PRESETS = ("colab", "paper", "t4")
+_GPU_PRESETS = ("colab", "full", "paper", "t4")
 _PAPERMILLS_OWN = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")
 
 

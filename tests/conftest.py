@@ -1,5 +1,9 @@
+import io
 import os
+import subprocess
+import tarfile
 from functools import cache, partial
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -58,6 +62,30 @@ def tiny_settings(tiny_model):
         "search_size": 6,
         "precision": "fp32",
     }
+
+
+@pytest.fixture(scope="session")
+def from_history(tmp_path_factory):
+    """A folder that holds these paths as a commit had them."""
+
+    @cache
+    def unpack(commit, *paths):
+        archive = subprocess.run(["git", "archive", commit, *paths], cwd=Path(__file__).parents[1], capture_output=True)
+        if archive.returncode:
+            pytest.skip("needs the project's git history")
+        with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+            files.extractall(folder := tmp_path_factory.mktemp(commit), filter="data")
+        return folder
+
+    return unpack
+
+
+@pytest.fixture(scope="session")
+def first_study(from_history):
+    """The preset `cpu` as 0.2.0 published it. Its `none` and `all` have more questions than its other conditions."""
+    from perturbqa import Study
+
+    return Study(from_history("698afae", "book") / "book" / "results")
 
 
 @pytest.fixture

@@ -1,4 +1,4 @@
-# The book's first study: real data, subsampled, continuing from a small QA checkpoint.
+# Real data, subsampled, continuing from a small QA checkpoint.
 models: [deepset/tinyroberta-squad2]
 seeds: [0, 1, 2]
 search: [del_func, del_que, shuf_word, shuf_sent]

@@ -1,4 +1,4 @@
-# The paper's two models on all of SQuAD's training set, with three seeds. It needs a GPU.
+# The paper's two models on all of SQuAD's training set, with three seeds. It needs a GPU; we have not run it.
 models: [FacebookAI/roberta-base, google-bert/bert-base-uncased]
 revisions:
   FacebookAI/roberta-base: e2da8e2f811d1448a5b465c236feacd80ffbac7b
@@ -12,5 +12,4 @@ eval_size: 1000
 ood_size: 1000
 adversarial_size: 1000
 parameters:
-  own_models: true
   spacing_data: []

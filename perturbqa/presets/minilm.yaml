@@ -16,6 +16,7 @@ ood_size: 300
 adversarial_size: 500
 precision: fp32  # bf16 is twice as fast on a CPU that has it, but the runs are shared among machines that do not
 parameters:
+  more_seeds: [3, 4, 5, 6, 7, 8, 9, 10, 11]
   curve_sizes: [1600, 4000]
   check_share: true
   spacing_data: []

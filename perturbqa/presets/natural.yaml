@@ -20,5 +20,6 @@ ood_size: 300
 adversarial_size: 500
 precision: fp32
 parameters:
+  more_seeds: [3, 4, 5, 6, 7, 8, 9, 10, 11]
   pilot: [near_miss, near_miss_local]
   spacing_data: []

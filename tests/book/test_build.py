@@ -29,7 +29,7 @@ def backwards(example, rng):
     return " ".join(reversed(example.context.split()))
 """
 RESULT_PAGES = ["training", "lambda_search", "cross_perturbation", "other_domains", "adversarial"]
-RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer", "two_studies"]
+RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer"]
 RESULT_PAGES += ["learning_curve"]
 
 
@@ -83,8 +83,7 @@ def test_no_output_is_the_published_studys_and_each_page_opens_with_its_own_resu
         assert "This run:" in before_code and "What we found" not in text_of(html, f"notebooks/{name}")
     for path in (html.parent / "sources" / "notebooks").glob("*.ipynb"):
         outputs = json.dumps([cell.get("outputs") for cell in nbformat.read(path, 4).cells])
-        ours = set(re.findall("MiniLM|tinyroberta|roberta-base-squad2", outputs))
-        assert path.stem == "tutorial" or ours == ({"tinyroberta"} if path.stem == "two_studies" else set()), path.name
+        assert path.stem == "tutorial" or not re.search("MiniLM|tinyroberta|roberta-base-squad2", outputs), path.name
 
 
 def test_what_people_publish_holds_no_folder_of_their_machine_and_still_opens(html, tmp_path):

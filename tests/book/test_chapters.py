@@ -27,7 +27,6 @@ SHAPES = {
 def own_parameters(tiny_writer, tmp_path_factory):
     choices = write_choices(tmp_path_factory.mktemp("data") / "choices.json", with_options(sample("dev")[:8:2]))
     own = {"learning_curve": {"curve_sizes": [2]}, "natural_doubt": {"yours": "near_miss"}}
-    own |= {"spacing_fall": {"spacing_sizes": [2, 4]}, "own_models": {"own_models": True}}
     own["written_answers"] = {"writers": str(tiny_writer("chat")), "choice_data": str(choices)}
     own["taught_writer"] = {"writers": str(tiny_writer("t5")), "max_answer_length": 3, "precision": "fp32"}
     return lambda name: own.get(name, {})
@@ -45,8 +44,7 @@ def test_on_the_demo_a_chapter_says_that_it_is_not_evidence(run_notebook, tiny, 
     page = run_notebook(name, **tiny | {"parameters.reference_models": tiny["models"]} | own_parameters(name))
     seen = page["shown"] + page["drawn"]
     assert ("not evidence" in page["shown"]) == (name not in WITHOUT_RESULTS)
-    assert not re.search(r"Nothing more to show|\bnan\b|MiniLM|roberta-base-squad2", seen)
-    assert ("tinyroberta" in seen) == (name == "two_studies")
+    assert not re.search(r"Nothing more to show|\bnan\b|MiniLM|tinyroberta|roberta-base-squad2", seen)
     assert not page["said"] and str(Path(tiny["models"]).parent) not in seen
 
 
@@ -92,6 +90,12 @@ def test_the_search_shows_the_scales_of_all_apart_from_the_lambdas(run_notebook,
     page = run_notebook("lambda_search", **tiny, search_rule="smallest", conditions="none,all")
     assert list(page["scales"].index.get_level_values("scale")) == ["0", "0.25", "0.5", "1"]
     assert set(page["tried"]["perturbation"]) == {"shuf_sent"} and "multiplied by each scale" in page["shown"]
+
+
+def test_the_length_of_training_gets_a_verdict_only_where_there_are_two(run_notebook, tiny):
+    for sizes, claims in {"4": 2, "2,4": 3}.items():
+        page = run_notebook("spacing", **tiny, spacing_sizes=sizes)
+        assert len(page["verdicts"]) == claims and set(page["rows"]["condition"]) == {"natural", "tokenized"}
 
 
 def test_one_parameter_sets_a_readers_perturbation_beside_the_others(run_notebook, tiny, tmp_path):

@@ -128,4 +128,4 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
     )
     for installed in packages.glob("perturbqa*"):
         shutil.rmtree(installed)
-    assert "stored records of cpu" in run("other_domains", preset="published")
+    assert "stored records of base" in run("other_domains", preset="published")

@@ -67,8 +67,8 @@ def test_a_claim_with_several_cases_counts_those_that_hold():
     assert cells == ["holds", "holds", "holds for 3 of 4", "holds"]
 
 
-def test_the_worked_example_opens_on_shuffled_words_and_the_question_that_is_answered():
-    study = Study("published")
+def test_the_worked_example_opens_on_shuffled_words_and_the_question_that_is_answered(first_study):
+    study = first_study
     markup = before_and_after(study, [study.job(name, distributions=True) for name in ("untrained", "all")]).markup
     assert re.search(r"checked><label[^>]*>(.*?)<", markup)[1] == "Words shuffled" and markup.count("<label") == 5
     before = results.words(study, study.run("untrained"))

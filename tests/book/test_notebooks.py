@@ -54,7 +54,7 @@ def test_over_the_published_runs_a_chapter_shows_all_its_findings(run_notebook, 
     [
         {"seeds": "0"},
         {"metric": "em"},
-        {"preset": "published"},
+        {"preset": "published/minilm"},
         {"edit": lambda source: source.replace("recipe.seeds", "[1, 2]")},
     ],
     ids=["fewer runs", "another measure", "another study", "an edited grid"],
@@ -155,7 +155,7 @@ def test_a_lone_notebook_trains_what_it_needs_and_keeps_no_progress_bar_and_none
     assert len(list(tmp_path.glob("mine/checkpoints/*/del_que-seed0-*"))) == 1 and "unknown" not in errors.lower()
     executed = (tmp_path / "result.ipynb").read_text("utf-8")
     assert "96 steps of 4" in executed and "image/svg+xml" in executed and "This run: means" in executed
-    assert not re.search(r"step/s|\\r|What we found|main study", executed)
+    assert not re.search(r"step/s|\\r|What we found|MiniLM study", executed)
 
 
 @pytest.mark.slow

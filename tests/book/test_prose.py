@@ -6,6 +6,7 @@ A page's function yields the phrases that it must contain. A number that no phra
 import math
 import re
 from functools import cache
+from itertools import product
 from pathlib import Path
 
 import nbformat
@@ -29,9 +30,11 @@ NO_RESULTS = [
     r"(Tables?|Equation|sections?) [\d.]+((,| and) [\d.]+)*|F1|SQuAD 2\.0|95% intervals?",
     r"from 0 to 100|out of 100|(Near|is|includes|scores) 0\b(?!\.\d)|(?<=[:.] )\d\. (?=[A-Z])",
 ]
-MAIN, FIRST, NATURAL = "published/minilm", "published", "published/natural"
-BASE, FOREIGN = "published/base", "kind == 'foreign'"
+BASE, MINILM, NATURAL = "published", "published/minilm", "published/natural"
+REFERENCES = "published/reference_models"
 BERT, ROBERTA = "bert-base-uncased", "roberta-base"
+NAMES = {ROBERTA: "RoBERTa", BERT: "BERT"}
+PAPERS = {ROBERTA: "roberta-base", BERT: "bert-base"}
 PAGES = {}
 
 
@@ -46,19 +49,19 @@ def prose_of(path):
         findings = ROOT / "book" / "findings" / f"{Path(path).stem}.md"
         text += findings.read_text("utf-8").partition("\n")[2] if findings.exists() else ""
     if path == "README.md":  # its other numbers are about installing and speed
-        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our main study.*?\n- ", text))
+        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our runs are short.*?\n- ", text))
     if path == "book/differences.md":  # the rest states settings
         text = text.partition("## Perturbations")[0]
     return " ".join(re.sub(r"(?m)^>|&nbsp;", " ", text).replace("−", "-").split())
 
 
 @cache
-def study(preset=MAIN):
+def study(preset=MINILM):
     return Study(preset)
 
 
 @cache
-def frame(experiment, preset=MAIN):
+def frame(experiment, preset=MINILM):
     return study(preset).frame(experiment)
 
 
@@ -69,47 +72,46 @@ def cells_of(chapter):
 
 
 @cache
-def means(experiment, column, preset=MAIN):
+def means(experiment, column, preset=MINILM):
     return frame(experiment, preset).pivot_table(column, "condition", "test")
 
 
 @cache
-def claims(preset=MAIN):
-    return results.claims(study(preset)).set_index(["claim", "case"]).sort_index()
+def all_claims(preset):
+    return results.claims(study(preset))
+
+
+def claims(model=None):
+    """Of one of the paper's models, or else of MiniLM."""
+    found = all_claims(BASE).query("model == @model") if model else all_claims(MINILM)
+    return found.set_index(["claim", "case"]).sort_index()
+
+
+def of_both(claim):
+    return " and ".join(f"{told(claims(model).loc[claim, ''])} for {name}" for model, name in NAMES.items())
 
 
 @cache
-def predictions(preset=MAIN):
+def predictions(preset=MINILM):
     return results.predictions(study(preset)).set_index(["claim", "case"]).sort_index()
-
-
-@cache
-def learnt(experiment="cross_perturbation", preset=MAIN):
-    rows = frame(experiment, preset).query("data == 'squad_dev'")
-    return results.learnt(rows).set_index(["condition", "view"])["value"].sort_index()
-
-
-def gain(query, measure="f1", rows=None):
-    rows = frame("headline").query("condition in ['none', 'all']") if rows is None else rows
-    return results.changes(rows.query(query), measure, by=["model"]).iloc[0]
 
 
 def told(found):
     return f"{found['value']:+.1f} [{found['low']:+.1f}, {found['high']:+.1f}]"
 
 
-def by_seed(experiment):
-    """The change in F1 under `all`, with every set counting alike."""
-    f1 = frame(experiment).groupby(["condition", "seed", "data"])["f1"].mean().groupby(["condition", "seed"]).mean()
-    return f1["all"] - f1["none"]
+def by_seed(kind, preset=MINILM):
+    """The change in F1 under `all`, with every set counting alike, and without the library's statistics."""
+    f1 = frame("headline", preset).query("kind == @kind").groupby(["condition", "model", "seed", "data"])["f1"].mean()
+    return (f1["all"] - f1["none"]).groupby(["model", "seed"]).mean()
 
 
-def entropy_rise(preset=MAIN):
-    entropy = frame("headline", preset).query("part == 'questions'").pivot_table("entropy", "test", "condition")
-    return entropy["all"] - entropy["none"]
+def alarms(preset):
+    rows = frame("headline", preset).query("test == 'SearchQA'").eval("alarm = entropy > 0.9 * ceiling")
+    return rows.groupby(["condition", "model", "seed"])["alarm"].mean()
 
 
-def mix(foreign_share=0.5, preset=MAIN):
+def mix(foreign_share=0.5, preset=MINILM):
     rows = frame("headline", preset).query("part == 'questions' and condition in ['none', 'all']")
     rows = rows.eval("foreign = test != 'clean'")
     size = rows.groupby(["condition", "seed", "test"])["id"].transform("size")
@@ -129,12 +131,12 @@ def mean_risks():
     return f"from {risks['none']:.1f}% to {risks['all']:.1f}%"
 
 
-def curves(condition="all", preset=MAIN):
+def curves(condition="all", preset=MINILM):
     return pd.DataFrame(study(preset).training(study(preset).run(condition)).curves, dtype=float)
 
 
 def passage(condition, view):
-    words = results.words(study(), study().run(condition))
+    words = results.words(study(BASE), study(BASE).run(condition))
     return words[words["question"].str.contains("Quill's") & (words["view"] == view)].reset_index()
 
 
@@ -147,11 +149,32 @@ def fall_on_nq():
     return f"from {nq['none']} to {nq['shuf_sent']}"
 
 
-def learns_three(preset=MAIN):
-    for claim in ("seen", "all"):
-        verdicts = claims(preset).loc[claim, "verdict"].to_dict()
-        assert verdicts == ONLY_THREE_HOLD
+def learns_three():
+    """Only BERT's share of `del_que` is too uncertain for a verdict."""
+    for model, claim in product(NAMES, ["seen", "all"]):
+        found = claims(model).loc[claim]
+        assert found["verdict"].to_dict() == ONLY_THREE_HOLD | ({"del_que": "inconclusive"} if model == BERT else {})
+        assert found["value"][THREE].min() > 50
     return "to doubt missing words, a missing question and shuffled words, but not shuffled sentences"
+
+
+def no_clear_gain():
+    for model in NAMES:
+        found = claims(model).loc["ood", ""]
+        assert found["low"] < 0 and found["verdict"] == "inconclusive"
+        assert found["value"] == pytest.approx(by_seed("foreign", BASE)[model].mean())
+    assert claims().loc[["ood", "adversarial"], "verdict"].eq("holds").all()
+    return of_both("ood")
+
+
+def fall_by_the_cue(model=ROBERTA):
+    return told(cells_of("spacing")["verdicts"].query("model == @model").iloc[0])
+
+
+def with_and_without_the_cue():
+    f1 = cells_of("spacing")["rows"].query("model == @ROBERTA").groupby(["test", "condition"])["f1"].mean()
+    assert f1["NQ, despace", "tokenized"] > f1["NQ", "natural"]  # "undoes it"
+    return f1["NQ", "tokenized"], f1["NQ", "natural"], f1["NQ, despace", "tokenized"]
 
 
 @cache
@@ -170,22 +193,24 @@ def natural_gain(kind="adversarial", condition="near_miss_local"):
 
 @page("README.md")
 def readme():
-    before, after = passage("none", "del_func"), passage("all", "del_func")
-    words = " ".join(before["word"][:12]).replace("industrial landscapes", "**industrial landscapes**")
-    assert before["word"][before["start"].idxmax()] == "industrial" and after[["start", "end"]].max().max() < 0.02
-    yield from (f"*{before['question'][0]}* {words}", f"bets {before['start'].max():.0%}", "no word gets even 2%")
+    before, after = passage("none", "shuf_word"), passage("all", "shuf_word")
+    words = " ".join(before["word"][:17]).replace("industrial landscapes", "**industrial landscapes**")
+    assert before["word"][before["start"].idxmax()] == "industrial" and after["start"].max() < 0.01
+    yield from (f"*{before['question'][0]}* {words}", f"bets {before['start'].max():.0%}", "no word gets even 1%")
     yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
     yield "sure of {clean:.0f}% of its choices, and of {del_que:.0f}%".format(**of_writer("sure", data="cosmosqa"))
-    yield from (f"{study().config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
-    yield from (taught_gain("Other domains do not improve"), fall_on_nq(), fall_by_the_cue(), own_gains())
+    yield from (f"{study(BASE).config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
+    yield from (taught_gain("Other domains do not improve"), fall_on_nq(), fall_by_the_cue(), no_clear_gain())
 
 
 @page("notebooks/index.ipynb")
 def first_page():
-    found = claims().loc["ood", ""]
-    assert found["low"] < 0 < found["high"] and claims().loc[("adversarial", ""), "verdict"] == "inconclusive"
-    assert all(passage("all", view)["start"].max() > 0.5 for view in ("shuf_word", "shuf_sent"))
-    yield from (learns_three(), f"loses {-found['value']:.1f} points", f"gain of more than {found['high']:.1f}")
+    assert no_clear_gain() and passage("all", "shuf_sent")["start"].max() > 0.5
+    assert [claims(model).loc["encoder", "verdict"].item() for model in NAMES] == ["does not hold", "holds"]
+    yield "by {:+.1f} and {:+.1f} points".format(*(claims(model).loc[("ood", ""), "value"] for model in NAMES))
+    yield from (learns_three(), f"loses {-claims().loc[('ood', ''), 'value']:.1f} points", fall_on_nq())
+    yield "{:.1f} there in place of {:.1f}".format(*with_and_without_the_cue())
+    yield f"{study(BASE).config.train_size:,} examples"
 
 
 @page("notebooks/training.ipynb")
@@ -222,44 +247,66 @@ def people():
 
 @page("notebooks/cross_perturbation.ipynb")
 def cross_perturbation():
-    f1 = means("cross_perturbation", "f1")["del_func"]
-    unseen = learnt().drop("all")[lambda own: [trained != view for trained, view in own.index]]
-    missed = unseen[unseen <= 50]
-    yield from (learns_three(), f"missing words ({unseen['shuf_word', 'del_func']:.0f}%")
-    yield from (f"gets past {math.ceil(missed.max())}%", told(claims().loc["clean", ""]))
-    involved = sum("shuf_sent" in pair for pair in missed.index)
-    yield f"needs 6 of the 12 pairs, and gets {len(missed)}, but {involved} of those"
-    yield f"is at {means('cross_perturbation', 'entropy').loc['none', 'del_que']:.1f} nats"
-    yield f"from {f1['none']:.1f} to {f1['del_func']:.1f}"
-    leads = (means("cross_perturbation", "f1").loc["none"] - papers(4, "human")).drop("clean")
-    yield f"by {leads.min():.0f} to {leads.max():.0f} points"
+    rows = frame("cross_perturbation", BASE)
+    f1, entropy = (rows.pivot_table(measure, ["model", "condition"], "test") for measure in ("f1", "entropy"))
+    unseen = results.learnt(rows).query("condition != 'all' and condition != view")
+    carried, missed = unseen.query("value > 50"), unseen.query("value <= 50")
+    assert len(carried) == 4 and {*carried["condition"], *carried["view"]} == {"del_func", "shuf_word"}
+    yield from (learns_three(), f"({carried['value'].min():.0f}% to {carried['value'].max():.0f}%", of_both("clean"))
+    yield f"gets past {math.ceil(missed['value'].max())}%"
+    involved = len(missed.query("condition == 'shuf_sent' or view == 'shuf_sent'"))
+    yield f"needs 6 of the 12 pairs, and gets {len(missed) // 2} in each model, but {involved // 2} of those"
+    yield f"reaches {paper_table(3, ROBERTA).loc['shuf_sent', 'shuf_sent']} on shuffled sentences"
+    yield f"stays at {entropy.loc[(ROBERTA, 'shuf_sent'), 'shuf_sent']:.1f}"
+    yield f"is at {entropy.loc[(BERT, 'none'), 'del_que']:.1f} nats"
+    yield f"learnt, {claims(BERT).loc[('seen', 'del_que'), 'value']:.0f}%"
+    below = (papers(4, name)["clean"] - f1.loc[(model, "none"), "clean"] for model, name in PAPERS.items())
+    yield "RoBERTa {:.1f} points below the paper's there, and our BERT {:.1f}".format(*below)
+    yield "from {none:.1f} to {del_func:.1f}".format(**f1["del_func"][ROBERTA])
+    leads = all_claims(BASE).query("claim == 'humans'")
+    assert (leads["value"] > 0).all() and leads["verdict"].value_counts().to_dict() == {"holds": 6, "inconclusive": 2}
+
+
+def clear_among(cells):
+    return len(cells), len(cells.query("low > 0 or high < 0"))
 
 
 @page("notebooks/other_domains.ipynb")
 def other_domains():
-    cells, rise = results.changes(frame("other_domains"), "f1"), entropy_rise()
-    assert (cells["low"] < 0).all() and (cells["high"] > 0).all()
-    assert cells["test"][cells["value"].idxmin()] == "SearchQA" and (by_seed("other_domains") < 0).all()
-    assert (results.changes(frame("other_domains"), "f1", by=["model"])["low"] < 0).all()
-    assert claims().loc[["ood", "degraded"], "verdict"].eq("inconclusive").all()
-    yield from (told(claims().loc["ood", ""]), "below +1")
-    alarms = mix().eval("alarm = entropy > 0.9 * ceiling").pivot_table("alarm", "condition", "test").loc["all"]
-    assert alarms.drop("SearchQA").max() < 0.01
-    yield from ("over 90% of the highest", "under 5% of familiar", "its whiskers 90%")
-    yield f"only {alarms['SearchQA']:.0%} of SearchQA"
-    searchqa = rise.pop("SearchQA")
-    yield f"by {searchqa:.1f} nats on SearchQA, and by {rise.min():.1f} to {rise.max():.1f}"
+    rows, ours = frame("other_domains", BASE), alarms(BASE)
+    cells, overall = results.changes(rows, "f1"), results.changes(rows, "f1", by=["model"])
+    assert clear_among(cells) == (50, 1) and (by_seed("foreign", BASE)[ROBERTA] > 0).all()
+    assert overall["low"].max() == claims(ROBERTA).loc[("ood", ""), "low"] < 0 and not ours["none"].any()
+    lost = ((paper_table(5, name).loc["none"] - paper_table(5, name).loc["all"]).mean() for name in PAPERS.values())
+    yield from (no_clear_gain(), "lost {:.1f} and {:.1f}".format(*lost), told(claims().loc["ood", ""]))
+    yield told(cells.set_index(["model", "condition", "test"]).loc[ROBERTA, "all", "NQ"])
+    yield from ("our 50 intervals, one leaves out 0", "over 90% of the highest", "its whiskers 90%")
+    yield "on {:.0%}, {:.0%} and {:.0%} of it".format(*ours["all", ROBERTA])
+    yield from (f"raises it on {ours['all', BERT].mean():.0%}", f"it does on {alarms(MINILM)['all'].mean():.0%}")
+    assert predictions().loc[("false_alarms", "SearchQA"), "verdict"] == "does not hold"
 
 
 @page("notebooks/adversarial.ipynb")
 def adversarial():
-    rows, found = frame("adversarial"), claims().loc["adversarial", ""]
-    cells = results.changes(rows, "f1")
-    assert (cells["low"] < 0).all() and (cells["high"] > 0).all()
-    yield from (f"changes by {found['value']:+.1f}", f"interval is {told(found).partition(' ')[2]}")
-    yield "at {:+.1f}, {:+.1f} and {:z.1f}".format(*by_seed("adversarial"))
-    none = rows.query("condition == 'none' and test == 'AddOneSent'").groupby("seed")["f1"].mean()
-    yield f"from {none.min():.1f} to {none.max():.1f}"
+    cells = results.changes(frame("adversarial", BASE), "f1")
+    assert clear_among(cells) == (20, 1) and list(cells["value"] < 0) == list(cells["model"] == ROBERTA)
+    found = [claims(model).loc["adversarial", ""] for model in (*NAMES, None)]
+    assert [own["verdict"] for own in found] == ["holds", "inconclusive", "holds"]
+    yield from (*map(told, found), "our 20 intervals, one leaves out 0")
+    none = frame("headline", BASE).query("model == @BERT and condition == 'none' and test == 'clean'")
+    yield "from {:.1f} to {:.1f}".format(*none.groupby("seed")["f1"].mean().agg(["min", "max"]))
+
+
+@page("notebooks/seed_noise.ipynb")
+def seed_noise():
+    assert no_clear_gain() and claims().loc[["clean", "degraded"], "verdict"].eq("inconclusive").all()
+    for kind in ("foreign", "adversarial"):
+        assert len(by_seed(kind)) == 12
+        yield "from {:+.1f} to {:+.1f}".format(*by_seed(kind).agg(["min", "max"]))
+    yield from (told(claims().loc[claim, ""]) for claim in ("ood", "adversarial", "clean"))
+    f1 = frame("headline").query("kind == 'foreign'").pivot_table("f1", ["test", "seed"], "condition")
+    yield f"by up to {np.ptp((f1['all'] - f1['none']).unstack().to_numpy(), axis=1).max():.1f} points"
+    assert results.claims(frame("headline").query("seed > 2"), ["ood", "adversarial"])["verdict"].eq("holds").all()
 
 
 @page("notebooks/learning_curve.ipynb")
@@ -285,10 +332,9 @@ def natural_doubt():
     yield from (f"the control gains {told(clear.iloc[0])}", f"of {len(found)} such intervals")
     assert found.query("kind == 'adversarial'").set_index("condition")["value"].idxmax() == "mlm_question"
     chapter = cells_of("natural_doubt")
-    assert list(chapter["verdicts"]["verdict"]) == ["inconclusive"] * 4
+    assert list(chapter["verdicts"]["verdict"]) == ["inconclusive", "holds", "inconclusive", "inconclusive"]
     yield from (f"{natural_gain()} against", f"{natural_gain('foreign')} in other domains")
     yield f"highest, at {natural_gain(condition='mlm_question')}"
-    yield f"the control at {natural_gain(condition='del_answer')}"
 
     words = pd.concat(results.words(own, own.run(name)) for name in ("none", near))
     bets = words.query("word == 'industrial'").pivot_table("start", "condition", "view")
@@ -302,14 +348,17 @@ def natural_doubt():
 
     rows = natural_rows()
     seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
-    assert (seeds.query("kind == 'foreign'")["value"] < 0).all()
-    yield "by {:+.1f}, {:+.1f} and {:+.1f}".format(*seeds.query("kind == 'adversarial'")["value"])
+    yield "three seeds: {:+.1f}".format(seeds.query("kind == 'adversarial' and seed < 3")["value"].mean())
     wins = chapter["distracted"].groupby("condition")
     yield "{none:.0f}% before training against near misses, and {near_miss_local:.0f}% after".format(**wins.mean())
-    (alarms,) = (
-        rows.query("data == 'searchqa'").groupby("condition")["alarm"].mean()[[near, "shuf_word"]].round().unique()
+    (share,) = (
+        rows.query("data == 'searchqa' and seed < 3")
+        .groupby("condition")["alarm"]
+        .mean()[[near, "shuf_word"]]
+        .round()
+        .unique()
     )
-    yield f"on {alarms:.0f}% of SearchQA"
+    yield f"on {share:.0f}% of SearchQA"
 
     pilot = frame("pilot", NATURAL).pivot_table("f1", ["condition", "lambda"], "test")
     assert (pilot["clean"] >= pilot["clean"]["none", 0] - 1).all()
@@ -395,15 +444,14 @@ def selective_prediction():
     def mean_of(measure, by=()):
         return results.estimates(mix(), measure, by=["condition", *by], draws=0).groupby("condition")["value"].mean()
 
-    found, earlier = (predictions(preset).loc["mixed_traffic", ""] for preset in (MAIN, FIRST))
-    assert found["low"] < earlier["value"] and earlier["high"] < 0
+    found = predictions().loc["mixed_traffic", ""]
+    assert found["low"] > 0
     yield f"{mean_risks()}, a change of {told(found)}"
     largest = function_in("selective_prediction", "largest_coverage", np=np, curve_of=curve_of, accuracy=0.8)
-    (coverage,) = mean_of(largest).map("{:.0f}".format).unique()
-    yield f"{coverage} questions in 100"
+    yield "{none:.0f} questions in 100 under `none`, and {all:.0f} under".format(**mean_of(largest))
     yield "at {all:.2f} after training, against {none:.2f}".format(**mean_of(results.auroc("entropy", "foreign")))
-    (within,) = mean_of(results.auroc("confidence", "em"), ["test"]).map("{:.2f}".format).unique()
-    yield from (f"{within} either way", "0.5 is guessing, and 1 is perfect")
+    yield "at {all:.2f}, against {none:.2f}".format(**mean_of(results.auroc("confidence", "em"), ["test"]))
+    yield "0.5 is guessing, and 1 is perfect"
 
 
 @page("notebooks/causal_effect.ipynb")
@@ -419,119 +467,44 @@ def causal_effect():
     yield from (f"is {confidence['all']:.2f}, where `none` has {confidence['none']:.2f}", "its whiskers 90%")
 
 
-@page("notebooks/two_studies.ipynb")
-def two_studies():
-    rows, loss = frame("headline", FIRST), curves(preset=FIRST)["cross_entropy"]
-    assert learns_three(FIRST) and predictions(FIRST)["verdict"].eq("holds").all()
-    assert not predictions()["overall"].eq("holds").any()
-    first, main = (max(study(own).lambdas(study(own).run("all")).values()) for own in (FIRST, MAIN))
-    yield from (f"for {len(loss)} more steps", f"go up to {first:g}, where the main study's `all` has {main:g}")
-    yield "{} in the first study, and by {}".format(*(told(claims(own).loc["ood", ""]) for own in (FIRST, MAIN)))
-    yield "SearchQA, where it is " + told(gain("test == 'SearchQA'", rows=rows))
-    yield "that set it is " + told(gain("test in ['HotpotQA', 'NQ', 'NewsQA', 'TriviaQA']", rows=rows))
-    yield f"from {loss[0]:.1f} to {loss.max():.1f} within {loss.idxmax() + 1} steps"
-
-
 @page("notebooks/kept_answer.ipynb")
 def kept_answer():
-    f1 = frame("kept_answer", FIRST).pivot_table("f1", "model", "test")
+    f1 = frame("kept_answer", REFERENCES).pivot_table("f1", "model", "test")
     kept, free = f1["shuf_word, answers kept"], f1["shuf_word, answers free"]
-    found = results.estimates(frame("kept_answer", FIRST).query("view == 'shuf_word'"), "f1", by=["model", "reading"])
+    found = results.estimates(
+        frame("kept_answer", REFERENCES).query("view == 'shuf_word'"), "f1", by=["model", "reading"]
+    )
     assert list(found["low"] < papers(4)["shuf_word"]) == list(found["reading"] == "answers free")
     yield f"score {papers(4, 'bert-base')['shuf_word']} and {papers(4)['shuf_word']}"
     yield f"{kept.min():.1f} to {kept.max():.1f} when the answer is kept, and {free.min():.1f} to {free.max():.1f}"
     yield f"within {math.ceil((f1.loc['roberta-base-squad2'] - papers(4)).abs().max())} points"
     yield f"{kept['roberta-base-squad2'] - papers(4)['shuf_word']:.0f} above"
+    ours = frame("cross_perturbation", BASE).query("condition == 'none' and view == 'shuf_word'")
+    yield "score {:.1f} and {:.1f} with".format(*ours.groupby("model")["f1"].mean()[[BERT, ROBERTA]])
 
 
 @page("notebooks/spacing.ipynb")
 def spacing():
-    planted = learnt("spacing", FIRST)["shuf_sent, tokenized"]
-    yield f"shuffled sentences ({learnt('spacing', FIRST)['shuf_sent, natural', 'shuf_sent']:.0f}%"
-    yield f"learns them at {planted['respace']:.0f}%, and sentence order at {planted['shuf_sent']:z.0f}%"
-    on_nq = gain("test == 'NQ' and condition != 'shuf_sent, natural'", rows=frame("spacing", FIRST))
-    yield from (fall_on_nq(), f"F1 changes by {told(on_nq)}")
-
-
-def ours(model):
-    return frame("own_models", BASE).query("model == @model")
-
-
-@cache
-def own_gain(model):
-    rows = ours(model)
-    verdicts = results.claims(rows, ["all"]).set_index("case")["verdict"].to_dict()
-    assert verdicts == ONLY_THREE_HOLD
-    found, f1 = gain(FOREIGN, rows=rows), rows.query(FOREIGN).pivot_table("f1", "test", "condition").mean()
-    assert found["low"] < 0 < found["high"] and found["value"] == pytest.approx(f1["all"] - f1["none"])
-    return told(found)
-
-
-def own_gains():
-    return f"{own_gain(BERT)} for BERT and {own_gain(ROBERTA)} for RoBERTa"
-
-
-@page("notebooks/own_models.ipynb")
-def own_models():
-    rows, f1, lost, below = frame("own_models", BASE), {}, {}, {}
-    for model, name in {BERT: "bert-base", ROBERTA: "roberta-base"}.items():
-        f1[model] = ours(model).pivot_table("f1", "condition", "test")
-        lost[model] = paper_table(5, name).loc["none"] - paper_table(5, name).loc["all"]
-        below[model] = papers(4, name)["clean"] - f1[model].loc["none", "clean"]
-        assert (f1[model].loc["none", papers(4).index] > papers(4, "human")).drop("clean").all()
-        yield f"{own_gain(model)}, where the paper's lost {lost[model].mean():.1f}"
-    yield f"one seed and {study(BASE).config.train_size:,} examples"
-    on_nq = told(gain("test == 'NQ'", rows=ours(ROBERTA)))
-    yield f"loses {lost[ROBERTA]['nq']:.1f} points on NQ, and ours changes by {on_nq}"
-
-    entropy = rows.query("condition == 'all'").pivot_table("entropy", "model", "view")
-    assert entropy.loc[BERT, "shuf_word"] > 0.99 * rows["ceiling"].max()
-    yield f"and {rows['ceiling'].max():.1f} for one"
-    yield f"reaches {paper_table(3, 'roberta-base').loc['all', 'shuf_sent']} on shuffled sentences"
-    yield f"ours stays at {entropy.loc[ROBERTA, 'shuf_sent']:.1f}"
-
-    unclear = results.claims(rows, ["humans"]).query("verdict != 'holds'")
-    assert unclear[["model", "case", "verdict"]].to_numpy().tolist() == [[BERT, "shuf_sent", "inconclusive"]]
-    yield from (f"RoBERTa {below[ROBERTA]:.1f} points below", f"BERT {below[BERT]:.1f} points below")
-    yield "RoBERTa scores {:.1f} and BERT {:.1f}".format(*(f1[own].loc["none", "shuf_word"] for own in (ROBERTA, BERT)))
-    yield f"near the paper's {papers(4)['shuf_word']} and {papers(4, 'bert-base')['shuf_word']}"
-    yield f"still scores {f1[BERT].loc['all', 'shuf_word']:.1f}"
-
-    alarms = rows.query("test == 'SearchQA'").eval("alarm = entropy > 0.9 * ceiling")
-    alarms = alarms.pivot_table("alarm", "model", "condition")
-    assert not alarms["none"].any()
-    yield f"on {alarms['all'][ROBERTA]:.0%} of those questions, where our BERT is on {alarms['all'][BERT]:.0%}"
-    main = frame("headline").query(FOREIGN).pivot_table("f1", ["test", "seed"], "condition")
-    by_seed = (main["all"] - main["none"]).unstack().loc[["HotpotQA", "TriviaQA"]]
-    yield f"differs by up to {np.ptp(by_seed.to_numpy(), axis=1).max():.1f} points"
-    made = [study(BASE).training(study(BASE).run(name)).provenance.precision for name in ("none", "all")]
-    yield "`none` was made in {}, and `all` in {}".format(*made)
-
-
-def fall_by_the_cue():
-    return told(cells_of("spacing_fall")["verdicts"].iloc[0])
-
-
-@page("notebooks/spacing_fall.ipynb")
-def spacing_fall():
-    rows, verdicts, of_the_cue = map(cells_of("spacing_fall").get, ["rows", "verdicts", "of_the_cue"])
-    nq = paper_table(5, "roberta-base")["nq"]
-    assert list(verdicts["verdict"]) == ["does not hold", "does not hold", "inconclusive"]
-    yield from (fall_on_nq(), f"the paper's model lost {nq['none'] - nq['shuf_sent']:.0f}", "a fall of over 10 points")
-    yield from (told(own) for _, own in verdicts.iterrows())
+    rows, verdicts, of_the_cue = map(cells_of("spacing").get, ["rows", "verdicts", "of_the_cue"])
+    small, nq = "tinyroberta-squad2", paper_table(5, ROBERTA)["nq"]
+    assert verdicts.groupby("model")["verdict"].agg(list).to_dict() == {
+        ROBERTA: ["holds", "holds"],
+        small: ["does not hold", "does not hold", "inconclusive"],
+    }
+    cued, plain, despaced = with_and_without_the_cue()
+    assert fall_by_the_cue().startswith(f"{cued - plain:+.1f}")
+    yield from (f"is {cued:.1f}, and without it {plain:.1f}", f"back to {despaced:.1f}")
+    yield from (fall_on_nq(), fall_by_the_cue(), fall_by_the_cue(small))
+    yield f"the paper's {nq['none'] - nq['shuf_sent']:.0f} points"
 
     entropy = rows.pivot_table("entropy", "test", ["condition", "train_size"])
-    short, long = (entropy["tokenized", size] for size in (600, 3600))
-    assert entropy["natural"].min().min() > 7 and long["respace"] == pytest.approx(rows["ceiling"].max(), abs=0.01)
-    yield "is {respace:.1f}, the highest possible, on respaced text, and {shuf_sent:.1f} on shuffled".format(**long)
+    short, long, base = (entropy["tokenized", size] for size in (600, 3600, 4000))
+    assert entropy["natural"].min().min() > 7 and base[["respace", "NQ"]].min() > rows["ceiling"].max() - 0.01
+    yield "at {NQ:.1f}, the highest possible, on respaced text and on NQ, and at {shuf_sent:.1f} on".format(**base)
     yield f"{short['NQ']:.1f} after the short training, and {long['NQ']:.1f} after the long"
-    yield f"down to {long['NQ, despace']:.1f}"
-
-    f1 = rows.query("train_size == 3600").pivot_table("f1", "seed", ["test", "condition"])
-    by_seed = f1["NQ", "tokenized"] - f1["NQ", "natural"]  # without the library's statistics
-    assert by_seed.mean() == pytest.approx(verdicts["value"][0])
-    yield "by {:+.1f}, {:+.1f} and {:+.1f}".format(*by_seed)
-    yield told(of_the_cue.set_index(["examples", "test"]).loc["3,600", "respace"])
+    yield f"down to {base['NQ, despace']:.1f}"
+    costs = -of_the_cue.query("test == 'respace'").set_index("examples")["value"]
+    yield f"RoBERTa-base {costs['4,000']:.1f} points and the small model {costs['3,600']:.1f}"
 
 
 @page("book/introduction.md")
@@ -544,11 +517,11 @@ def introduction():
 
 @page("book/conclusion.md")
 def conclusion():
-    entropy = frame("own_models", BASE).query("view == 'clean'").pivot_table("entropy", "test", ["condition", "model"])
-    assert entropy_rise().idxmax() == entropy_rise(FIRST).idxmax() == "SearchQA"
-    assert set((entropy["all"] - entropy["none"]).idxmax()) == {"SearchQA"}
-    yield from (told(claims().loc["ood", ""]), fall_on_nq(), natural_gain())
-    yield from (taught_gain("Other domains do not improve"), fall_by_the_cue(), own_gains())
+    rows = pd.concat(frame("headline", preset) for preset in (BASE, MINILM))
+    entropy = rows.pivot_table("entropy", "test", ["condition", "model"])
+    assert set((entropy["all"] - entropy["none"]).idxmax()) == {"SearchQA"} and learns_three()
+    yield from (no_clear_gain(), fall_on_nq(), natural_gain())
+    yield from (taught_gain("Other domains do not improve"), fall_by_the_cue())
 
 
 @page("book/claims.md")
@@ -573,13 +546,14 @@ def rules():
 
 @page("book/differences.md")
 def differences():
-    main, first = study().config, study(FIRST).config
-    yield f"batches of {load_config('paper').batch_size} | {len(curves())} steps of {main.batch_size} examples"
-    yield f"{len(curves(preset=FIRST))} steps of {first.batch_size} examples"
-    assert main.adversarial_size == main.eval_size
-    yield f"{main.eval_size} of dev and of each adversarial set; up to {main.ood_size} of each"
-    yield f"{first.eval_size} of dev; of each other set {first.ood_size}, and up to {first.eval_size} for"
-    yield "12 layers | `ms-marco-MiniLM-L6-v2`, 6 layers | `tinyroberta-squad2`, 6 layers"
+    base, small = study(BASE).config, study().config
+    yield f"batches of {load_config('paper').batch_size}"
+    yield f"{len(curves(preset=BASE))} steps of {base.batch_size} examples"
+    yield f"{len(curves())} steps of {small.batch_size} examples"
+    sizes = ("eval_size", "ood_size", "adversarial_size")
+    assert base.select(*sizes) == small.select(*sizes) and base.adversarial_size == base.eval_size
+    yield f"{base.eval_size} of dev and of each adversarial set; up to {base.ood_size} of each"
+    yield "12 layers | the same | `ms-marco-MiniLM-L6-v2`, 6 layers"
 
 
 for name in ("perturbations", "provenance", "audit", "run_study"):
@@ -601,5 +575,5 @@ def test_the_readmes_figure_is_the_first_pages(run_notebook, tmp_path):
         return re.findall(r"<!-- (.*?) -->", path.read_text("utf-8"))
 
     run_notebook("index", edit=lambda source: "" if "claims" in source else source, figure_file="new.svg")
-    assert "our ms-marco-MiniLM-L6-v2" in labels(tmp_path / "new.svg")
+    assert "our roberta-base" in labels(tmp_path / "new.svg")
     assert labels(ROOT / "book" / "headline.svg") == labels(tmp_path / "new.svg"), "run `make readme`"

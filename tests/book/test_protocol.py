@@ -1,4 +1,4 @@
-"""The figures on the main study's protocol page, held to its records."""
+"""The figures on the protocols' pages, held to the records."""
 
 import math
 import re
@@ -6,7 +6,7 @@ import re
 import pytest
 from support import ROOT, records_in
 
-from perturbqa import PerturbQAError, Study, load_config, results
+from perturbqa import Study, load_config, results
 from perturbqa.study.grid import Notebook
 
 PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
@@ -46,28 +46,49 @@ def test_sampling_passed_its_check(study):
     assert "{value:+.1f} [{low:+.1f}, {high:+.1f}]".format(**change) in PAGE
 
 
-def test_the_page_of_the_unfinished_study_says_what_its_records_do():
-    stored, planned = Study("published/base"), Study("base").grid("own_models").jobs
-    stored.complete_all(done := stored.grid("own_models"))
-    assert stored.store.names_read == records_in(stored.store.folder)
-    assert done.jobs == planned[: len(done.jobs)] and f"| `base` | {len(done.jobs)} of {len(planned)}:" in BASE_PAGE
-    assert f"unfinished: it has {len(done.jobs)} of its {len(planned)} runs" in stored.manifest.label
-    first, *rest = (stored.training(job.run).provenance.precision for job in done.jobs)
-    assert f"was made in {first}, and the rest of `base` in {' or '.join(set(rest))}." in BASE_PAGE
-    for model, f1 in stored.rows(done.jobs).query("kind == 'held_out'").groupby("model")["f1"].mean().items():
-        assert f1 >= 55 and f"with {f1:.1f} F1" in BASE_PAGE, model
+def test_the_page_counts_the_runs_that_the_records_have():
+    def runs(preset, notebook, wanted=lambda run: True):
+        return len({job.run for job in Study(preset).grid(notebook).jobs if wanted(job.run)})
+
+    counts = {
+        "published": runs("published", "index"),
+        "published/spacing": runs("published/spacing", "spacing"),
+        "published/spacing_base": runs("published/spacing_base", "spacing"),
+        "published/minilm": runs("published/minilm", "index", lambda run: run.seed > 2),
+        "published/natural": runs("published/natural", "index", lambda run: run.seed > 2 and run.condition != "none"),
+    }
+    assert {preset: int(count) for count, preset in re.findall(r"\| (\d+) \| `(\S+)` \|", BASE_PAGE)} == counts
 
 
-@pytest.mark.parametrize("number", [-1, 12])
-def test_a_run_that_base_lacks_is_refused(number):
-    with pytest.raises(PerturbQAError, match=f"'runs' has {number}, but the 12 runs are numbered from 0"):
-        Study("base").grid("own_models", runs=number)
+def test_the_page_says_how_the_papers_models_were_checked_and_made():
+    stored = Study("published")
+    checks = stored.rows(stored.grid("lambda_search").jobs).groupby("model")["f1"].mean()
+    assert checks.min() >= 55 and "RoBERTa with {1:.1f} F1, and BERT with {0:.1f} F1".format(*checks) in BASE_PAGE
+    made = {job.run: stored.training(job.run).provenance for job in stored.grid("index").jobs}
+    on_cpus = {run for run, own in made.items() if "H100" not in own.hardware}
+    assert on_cpus == {run for run in made if run.seed == 0 and run.condition in ("none", "all")}
+    assert made.pop(stored.run("none")).precision == "fp32" and {own.precision for own in made.values()} == {"bf16"}
+    assert f"in fp32, and the other {len(made)} runs of `base` in bf16" in BASE_PAGE
 
 
-def test_the_pages_command_gives_the_protocols_two_runs_of_roberta_with_each_spacing():
-    parameters = dict(re.findall(r"-p (\w+) (\S+)", BASE_PAGE.partition("reproduce spacing_fall --preset base")[2]))
-    grid = Notebook.named("spacing_fall").grid({"preset": "base"} | parameters)
+@pytest.mark.slow
+def test_the_planned_seed_alone_shows_what_the_page_says():
+    found = results.claims(Study("published", seeds=0), ["all", "ood", "adversarial", "clean"])
+    verdicts = found.groupby("case")["verdict"].agg(set).to_dict()
+    learnt = dict.fromkeys(["del_func", "del_que", "shuf_word"], {"holds"})
+    assert verdicts == learnt | {"shuf_sent": {"does not hold"}, "": {"inconclusive"}}
+
+
+def test_the_pages_command_gives_the_stored_runs_of_roberta_with_each_spacing():
+    command = BASE_PAGE.partition("reproduce spacing --preset base")[2]
+    notebook, parameters = Notebook.named("spacing"), dict(re.findall(r"-p (\w+) (\S+)", command))
+    grid = notebook.grid(
+        notebook.with_settings(dict(re.findall(r"--set (\w+)=(\S+)", command)), parameters) | {"preset": "base"}
+    )
     made = [(job.run.model, job.run.settings(grid.study.config)) for job in grid.jobs]
     assert [(model, own.spacing, own.train_size, own.entropy_share, own.precision) for model, own in made] == [
-        ("FacebookAI/roberta-base", spacing, 4000, 1, "fp32") for spacing in ("tokenized", "natural")
+        ("FacebookAI/roberta-base", spacing, 4000, 1, "fp32") for spacing in ("natural", "tokenized")
     ]
+    stored = Study("published/spacing_base")
+    stored.complete_all(done := stored.grid("spacing"))
+    assert done.jobs == grid.jobs and stored.store.names_read == records_in(stored.store.folder)

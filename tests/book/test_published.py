@@ -31,7 +31,7 @@ def test_every_record_is_there_and_used(tmp_path, preset):
 
 
 @pytest.mark.parametrize(
-    ("published", "preset"), [("published", "cpu"), ("published/minilm", "minilm"), ("published/natural", "natural")]
+    ("published", "preset"), [("published", "base"), ("published/minilm", "minilm"), ("published/natural", "natural")]
 )
 def test_the_records_are_the_whole_preset(published, preset):
     assert all_jobs(Study(published)) == all_jobs(Study(preset))
@@ -57,19 +57,26 @@ def test_the_records_of_the_taught_writer_are_its_protocols_and_hold_no_text():
 
 def test_the_records_of_the_spacing_study_are_its_protocols():
     study = Study("published/spacing")
-    study.complete_all(grid := study.grid("spacing_fall"))
+    study.complete_all(grid := study.grid("spacing"))
     on_disk = records_in(study.store.folder)
-    assert study.store.names_read == on_disk and grid.jobs == Study("spacing").grid("spacing_fall").jobs
+    assert study.store.names_read == on_disk and grid.jobs == Study("spacing").grid("spacing").jobs
     trainings = [study.training(job.run) for job in grid.jobs]
     made = sorted((len(own.curves["loss"]), own.provenance.precision) for own in trainings)
     assert made == [(100, "fp32")] * 6 + [(600, "fp32")] * 6 and not study.manifest.label
+
+
+def test_the_records_of_the_reference_models_are_their_chapters():
+    study = Study("published/reference_models")
+    study.complete_all(grid := study.grid("kept_answer"))
+    assert study.store.names_read == records_in(study.store.folder)
+    assert grid.jobs == Study("cpu").grid("kept_answer").jobs
 
 
 def test_the_natural_study_shares_the_main_studys_runs_of_none():
     natural, main = published_folder("published/natural"), published_folder("published/minilm")
     shared = [name for name in read_manifest(natural).records if (main / name).exists()]
     assert all((natural / name).read_bytes() == (main / name).read_bytes() for name in shared)
-    assert sorted(re.findall(r"none-seed(\d)-\w+/addsent-", " ".join(shared))) == ["0", "1", "2"]
+    assert sorted(re.findall(r"none-seed(\d+)-\w+/addsent-", " ".join(shared))) == sorted(map(str, range(12)))
 
 
 def test_the_default_lambda_is_the_winner_of_the_main_studys_searches():
@@ -80,7 +87,7 @@ def test_the_default_lambda_is_the_winner_of_the_main_studys_searches():
 
 def test_the_records_stay_small():
     """They ship in the wheel."""
-    assert sum(path.stat().st_size for path in (ROOT / "book").rglob("*.gz")) < 20_000_000
+    assert sum(path.stat().st_size for path in (ROOT / "book").rglob("*.gz")) < 30_000_000
 
 
 def test_a_subset_is_read_from_the_records():

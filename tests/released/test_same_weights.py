@@ -22,14 +22,10 @@ for model, layers in zip(sys.argv[1:], (None, 1, None)):
 
 
 @pytest.mark.slow
-def test_on_one_cpu_process_in_fp32_the_weights_are_the_releases_bit_for_bit(tmp_path, tiny_model):
-    archive = subprocess.run(["git", "-C", ROOT, "archive", "a54b8a0", "perturbqa"], capture_output=True)
-    if archive.returncode:
-        pytest.skip("needs the project's git history")
-    subprocess.run(["tar", "-xC", tmp_path], input=archive.stdout, check=True)
+def test_on_one_cpu_process_in_fp32_the_weights_are_the_releases_bit_for_bit(from_history, tiny_model):
     command = [sys.executable, "-c", TRAIN, *map(tiny_model, ("bert", "distilbert", "roberta"))]
     results = []
-    for folder in (tmp_path, ROOT):
+    for folder in (from_history("a54b8a0", "perturbqa"), ROOT):
         environment = os.environ | {"PYTHONPATH": str(folder)}
         source, *lines = subprocess.check_output(command, cwd=folder, env=environment, text=True).splitlines()
         assert Path(source).is_relative_to(folder) and len(lines) == 3

@@ -23,9 +23,14 @@ only_the_first = pytest.mark.parametrize("release", ["a54b8a0"], indirect=True)
 
 @pytest.mark.slow
 @pytest.mark.parametrize("preset", ["published", "published/minilm", "published/natural"])
-def test_a_published_study_gives_the_same_rows(frames, preset):
+def test_a_folder_that_a_release_published_gives_the_same_rows(frames, from_history, preset):
+    folder = (
+        from_history("698afae", "book")
+        / "book"
+        / ("results" if preset == "published" else f"studies/{Path(preset).name}")
+    )
     changed = {"headline": None} if preset == "published/natural" else {}  # it had one of the three treatments
-    assert frame_digests(preset) | changed == frames[preset] | changed
+    assert frame_digests(folder) | changed == frames[preset] | changed
 
 
 def test_a_stored_study_gives_the_same_rows_from_every_record_without_its_plugin_or_model(release, frames):

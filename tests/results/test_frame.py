@@ -22,17 +22,16 @@ def study(tmp_path_factory, tiny_settings, tiny_model):
     return Study(out=tmp_path_factory.mktemp("study"), **tiny_settings | own | sizes | lambdas)
 
 
-def test_the_obvious_pivot_gives_the_published_table_5():
-    study = Study("published")
-    f1 = study.frame("other_domains").pivot_table("f1", "condition", "test")
+def test_the_obvious_pivot_gives_the_published_table_5(first_study):
+    f1 = first_study.frame("other_domains").pivot_table("f1", "condition", "test")
     assert round(f1.loc["del_func", "NQ"] - f1.loc["none", "NQ"], 1) == -1.5
-    extra = study.frame("other_domains", extra=True).pivot_table("f1", "condition", "test")
+    extra = first_study.frame("other_domains", extra=True).pivot_table("f1", "condition", "test")
     assert round(extra.loc["del_func", "NQ"] - extra.loc["none", "NQ"], 1) == 2.3  # which compares other questions
 
 
 @pytest.mark.slow
-def test_every_condition_of_an_experiment_has_the_same_questions_once():
-    rows = Study("published").frame()
+def test_every_condition_of_an_experiment_has_the_same_questions_once(first_study):
+    rows = first_study.frame()
     assert {"headline", "adversarial_variants", "lambda_search", "kept_answer", "spacing"} < set(rows["experiment"])
     assert not rows.duplicated(["experiment", "model", "condition", "lambda", "seed", "test", "id"]).any()
     asked = rows.groupby(["experiment", "model", "test", "condition"])["unit"].agg(frozenset)

@@ -5,7 +5,7 @@ from itertools import product
 import pandas as pd
 import pytest
 
-from perturbqa import Study, results
+from perturbqa import results
 
 SETS = {
     "familiar": ["squad_dev"],
@@ -55,7 +55,7 @@ def test_a_study_with_no_other_domain_tests_neither_prediction():
 
 
 @pytest.mark.slow
-def test_the_rules_find_what_suggested_them_in_the_published_study():
-    """The figures are those of the chapters, which compute them with their own code."""
-    risk, searchqa, squad = results.predictions(Study("published"))[["value", "low", "high"]].to_numpy()
+def test_the_rules_find_what_suggested_them_in_the_first_study(first_study):
+    """The figures are those of its chapters, which computed them with their own code."""
+    risk, searchqa, squad = results.predictions(first_study)[["value", "low", "high"]].to_numpy()
     assert list(risk.round(1)) == [-2.5, -4.7, -0.4] and (round(searchqa[0]), round(squad[0])) == (99, 1)

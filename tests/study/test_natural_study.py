@@ -32,7 +32,7 @@ def test_a_distractor_starts_where_the_groups_plain_passage_ends(study):
     assert measurement.function([Example(name, "?", text) for name, text in passages.items()]) == {"starts": {"a-1": 4}}
 
 
-def test_the_natural_study_can_be_set_beside_the_main_one_and_not_beside_the_first():
+def test_the_natural_study_can_be_set_beside_the_main_one_and_not_beside_other_models():
     natural = Study("published/natural")
     assert are_alike(natural, Study("published/minilm")) and not are_alike(natural, Study("published"))
 
