@@ -59,10 +59,11 @@ def before_and_after(study: Study, jobs: Sequence[Job], first: str = "shuf_word"
 def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:
     """A tab for each view, in which the `results.words` of several runs stand side by side, under these titles.
 
-    Of the recorded passages it takes the one on which the first run abstains least, as abstaining shades nothing.
+    Of the recorded passages it takes the one on which the first run is surest, so that there is something to shade.
     """
     rows = pd.concat(sides, names=["side", None]).reset_index("side")
-    rows = rows[rows["id"] == next(iter(sides.values())).groupby("id")["start"].sum().idxmax()]
+    bets = next(iter(sides.values())).groupby(["id", "view"])["start"].max()
+    rows = rows[rows["id"] == bets.groupby("id").sum().idxmax()]
     views, group = list(rows["view"].unique()), digest([*sides, first])
     tabs = []
     for index, view in enumerate(views):

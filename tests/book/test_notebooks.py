@@ -166,3 +166,12 @@ def test_a_second_run_all_takes_no_variable_for_a_parameter(tmp_path):
     twice = nbformat.v4.new_notebook(cells=[*once, between, *again, last])
     nbclient.execute(twice, cwd=tmp_path, kernel_name="python3")
     assert last.execution_count == len(twice.cells)
+
+
+@pytest.mark.slow
+def test_two_studies_of_one_model_stay_apart_on_the_first_page(run_notebook):
+    own = {"preset": "published/minilm", "seeds": "0", "more_seeds": "[]", "conditions": "none,all"}
+    page = run_notebook("index", **own, beside="published/minilm")
+    seeds = page["found"].query("model.str.startswith('our')").groupby("model", sort=False)["seeds"].first()
+    assert seeds.to_dict() == {"our ms-marco-MiniLM-L6-v2": 1, "our ms-marco-MiniLM-L6-v2 (minilm)": 12}
+    assert page["claims"]["model"].nunique() == 2 and not page["said"]

@@ -17,6 +17,7 @@ from in_process import function_in, run_cells
 from support import ROOT
 
 from perturbqa import Study, load_config, results
+from perturbqa.display.passages import before_and_after
 from perturbqa.results.paper import paper_table
 from perturbqa.results.selective import curve_of
 from perturbqa.study.search import ENTROPY_MARGIN
@@ -140,6 +141,12 @@ def passage(condition, view):
     return words[words["question"].str.contains("Quill's") & (words["view"] == view)].reset_index()
 
 
+def opens_on_the_right_answer(preset):
+    jobs = [study(preset).job(name, distributions=True) for name in ("none", "all")]
+    shuffled = before_and_after(study(preset), jobs).markup.partition("checked>")[2]
+    return re.search("answer: “(.*?)”", shuffled)[1] == "industrial"
+
+
 def papers(number, model="roberta-base"):
     return paper_table(number, model).loc["none"]
 
@@ -206,6 +213,7 @@ def readme():
 @page("notebooks/index.ipynb")
 def first_page():
     assert no_clear_gain() and passage("all", "shuf_sent")["start"].max() > 0.5
+    assert opens_on_the_right_answer(BASE)
     assert [claims(model).loc["encoder", "verdict"].item() for model in NAMES] == ["does not hold", "holds"]
     yield "by {:+.1f} and {:+.1f} points".format(*(claims(model).loc[("ood", ""), "value"] for model in NAMES))
     yield from (learns_three(), f"loses {-claims().loc[('ood', ''), 'value']:.1f} points", fall_on_nq())
@@ -220,6 +228,7 @@ def training():
     yield from (f"at most {2 * math.log(study().config.max_length):.1f} nats", "above 11.5 nats")
     yield f"falls to {end['cross_entropy']:.1f}, against {plain['cross_entropy']:.1f} without"
     yield f"to {end['entropy/shuf_sent']:.1f} nats"
+    assert opens_on_the_right_answer(MINILM)
 
 
 @page("notebooks/lambda_search.ipynb")
