@@ -3,7 +3,6 @@ import os
 import subprocess
 import tarfile
 from functools import cache, partial
-from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -67,10 +66,11 @@ def tiny_settings(tiny_model):
 @pytest.fixture(scope="session")
 def from_history(tmp_path_factory):
     """A folder that holds these paths as a commit had them."""
+    from support import ROOT
 
     @cache
     def unpack(commit, *paths):
-        archive = subprocess.run(["git", "archive", commit, *paths], cwd=Path(__file__).parents[1], capture_output=True)
+        archive = subprocess.run(["git", "archive", commit, *paths], cwd=ROOT, capture_output=True)
         if archive.returncode:
             pytest.skip("needs the project's git history")
         with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:

@@ -30,7 +30,7 @@ def backwards(example, rng):
 """
 RESULT_PAGES = ["training", "lambda_search", "cross_perturbation", "other_domains", "adversarial"]
 RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer"]
-RESULT_PAGES += ["learning_curve"]
+RESULT_PAGES += ["learning_curve", "seed_noise"]
 
 
 def broken_kernel(folder):

@@ -73,8 +73,8 @@ def cells_of(chapter):
 
 
 @cache
-def means(experiment, column, preset=MINILM):
-    return frame(experiment, preset).pivot_table(column, "condition", "test")
+def means(experiment, column):
+    return frame(experiment).pivot_table(column, "condition", "test")
 
 
 @cache
@@ -93,8 +93,8 @@ def of_both(claim):
 
 
 @cache
-def predictions(preset=MINILM):
-    return results.predictions(study(preset)).set_index(["claim", "case"]).sort_index()
+def predictions():
+    return results.predictions(study()).set_index(["claim", "case"]).sort_index()
 
 
 def told(found):
@@ -112,8 +112,8 @@ def alarms(preset):
     return rows.groupby(["condition", "model", "seed"])["alarm"].mean()
 
 
-def mix(foreign_share=0.5, preset=MINILM):
-    rows = frame("headline", preset).query("part == 'questions' and condition in ['none', 'all']")
+def mix(foreign_share=0.5):
+    rows = frame("headline").query("part == 'questions' and condition in ['none', 'all']")
     rows = rows.eval("foreign = test != 'clean'")
     size = rows.groupby(["condition", "seed", "test"])["id"].transform("size")
     return rows.assign(share=rows["foreign"].map({True: foreign_share / 5, False: 1 - foreign_share}) / size)

@@ -22,13 +22,12 @@ only_the_first = pytest.mark.parametrize("release", ["a54b8a0"], indirect=True)
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("preset", ["published", "published/minilm", "published/natural"])
-def test_a_folder_that_a_release_published_gives_the_same_rows(frames, from_history, preset):
-    folder = (
-        from_history("698afae", "book")
-        / "book"
-        / ("results" if preset == "published" else f"studies/{Path(preset).name}")
-    )
+@pytest.mark.parametrize(
+    ("preset", "place"),
+    [("published", "results"), ("published/minilm", "studies/minilm"), ("published/natural", "studies/natural")],
+)
+def test_a_folder_that_a_release_published_gives_the_same_rows(frames, from_history, preset, place):
+    folder = from_history("698afae", "book") / "book" / place
     changed = {"headline": None} if preset == "published/natural" else {}  # it had one of the three treatments
     assert frame_digests(folder) | changed == frames[preset] | changed
 
