@@ -22,6 +22,15 @@ def needs_real_data(test):
     return pytest.mark.slow(pytest.mark.skipif(not (REAL_DATA / "predictions").is_dir(), reason=reason)(test))
 
 
+def paper_table(number, model):
+    """Means by condition and test set, read apart from the library's way."""
+    import pandas as pd
+
+    cells = pd.read_csv(ROOT / "perturbqa" / "results" / "paper_tables.csv")
+    own = cells[(cells["table"] == number) & (cells["model"] == model)]
+    return own.pivot_table("mean", "trained_on", "tested_on", sort=False)
+
+
 def sample(part):
     return read(locate(f"sample_{part}")).examples
 

@@ -15,7 +15,7 @@ from support import REAL_DATA, cli, example, needs_real_data, sample, write, wri
 import perturbqa
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.example import DATA, MODEL, example_audit
-from perturbqa.auditing.measures import MEASURES, ViewResult, find_cases
+from perturbqa.auditing.measures import MEASURES, ViewResult
 from perturbqa.auditing.report import report, summary, write_page
 from perturbqa.metrics import f1
 from perturbqa.perturbations.view import View
@@ -61,10 +61,14 @@ def rows(spans, confidence, first_position=None, changed=None):
 
 
 def audit_of(examples, clean, perturbed, **fields):
-    cases = find_cases(examples, View("del_que"), clean, perturbed)
-    views = {"clean": ViewResult(clean), "del_que": ViewResult(perturbed, cases, clean)}
+    rows = {"clean": clean, "del_que": perturbed}
+    views = {name: ViewResult(examples, View(name), own, clean, ["accuracy"]) for name, own in rows.items()}
     data = DataUsed(name=f"{ATTACK}.csv".replace("/", ""), sha256="", official=None, questions=4, used=4, notes=[])
-    return Audit(ATTACK, data, views, ["", ATTACK], [ATTACK], **{"is_on_squad_dev": False} | fields)
+    return Audit(ATTACK, "marked", data, views, ["", ATTACK], [ATTACK], **{"is_on_squad_dev": False} | fields)
+
+
+def clean_view(own):
+    return ViewResult([example("The cat.", "cat", id=name) for name in own.id], View("clean"), own, own, [])
 
 
 def test_counts_and_shares_by_hand():
@@ -75,7 +79,7 @@ def test_counts_and_shares_by_hand():
     audit = audit_of(examples, clean, perturbed)
     answer = "still sure on 2 of 3, against 2 when clean; 1 with the same answer (it could not change 1 more)"
     assert answer in summary(audit).splitlines()[3] and answer in report(audit).markup
-    assert [case.perturbed.original.id for case in audit.views["del_que"].cases] == ["c", "a", "b"]
+    assert re.findall(r"Accepted for (\w)", report(audit).markup) == ["c", "a", "b"]  # the surest first
     assert [case.after.confidence for case in audit.views["del_que"].cases if case.is_same] == [0.5, 0.2]
     result = audit.as_json()
     assert (result["clean"]["sure"], result["del_que"]["sure"]) == pytest.approx((75, 200 / 3))
@@ -173,13 +177,13 @@ def test_questions_that_score_alike_give_no_interval_of_zero_width(questions):
 
 def test_one_odd_question_among_alike_ones_does_not_narrow_the_interval():
     nearly = rows([(4, 7)] * 12, [0.9] * 12).model_copy(update={"f1": [1.0] * 11 + [0.9]})
-    _, low, high = ViewResult(nearly).interval("f1")
+    _, low, high = clean_view(nearly).interval("f1")
     assert low < 75.8 and high == 100  # Wilson's bound for 12 of 12
 
 
 @pytest.mark.parametrize("sure", [0, 1, 15, 30])
 def test_a_share_has_scipys_interval(sure):
-    view = ViewResult(rows([(4, 7)] * 30, [0.9] * sure + [0.1] * (30 - sure)))
+    view = clean_view(rows([(4, 7)] * 30, [0.9] * sure + [0.1] * (30 - sure)))
     expected = binomtest(sure, 30).proportion_ci(method="wilson")
     assert view.interval("sure")[1:] == pytest.approx([100 * expected.low, 100 * expected.high])
 
@@ -281,7 +285,7 @@ def test_users_text_stays_text_in_a_page_that_loads_nothing(tmp_path, page):  # 
     assert page.locator("img, script").count() == 0 and len(requested) == 1
     assert ATTACK in page.inner_text(".passage") and len(page.inner_text(".passage")) < 800
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
-    assert "paper: people" in page.inner_text("body")
+    assert "paper's people" in page.inner_text("body")
 
 
 def test_a_baseline_gives_paired_differences_and_a_random_head_a_warning(tiny_model, file):
@@ -297,7 +301,7 @@ def test_squad_dev_is_known_by_its_content_in_any_format(tiny_model, tmp_path):
     examples = perturbqa.read("squad_dev", REAL_DATA).examples
     for part, expected in ((examples, True), (examples[1:], False)):
         file = write_csv(tmp_path / "f.csv", part)
-        assert ("paper: people" in run(tiny_model("bert"), file, "--set", "eval_size=2").stdout) == expected
+        assert ("paper's people" in run(tiny_model("bert"), file, "--set", "eval_size=2").stdout) == expected
 
 
 def without_head(folder):

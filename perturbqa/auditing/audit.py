@@ -5,19 +5,19 @@ from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from perturbqa.auditing.function import Function
-from perturbqa.auditing.measures import MEASURES, Kind, ViewResult, abstentions, find_cases
+from perturbqa.auditing.measures import MEASURES, ViewResult, abstentions
 from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
 from perturbqa.data.reading import printable
 from perturbqa.data.sources import SAMPLES
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
-from perturbqa.intervals import Interval
+from perturbqa.intervals import Interval, bounded_mean_interval
 from perturbqa.model.prompts import template_for
 from perturbqa.perturbations.registry import OPTION_CONTROLS
 from perturbqa.perturbations.view import CLEAN, View
@@ -29,12 +29,19 @@ from perturbqa.study.records import DataUsed, EvaluationRecord, ReplyRows, Rows
 from perturbqa.study.study import Study
 
 Model = str | Path | Callable[..., Any]
+Kind = Literal["marked", "written", "chosen"]
 
 DEFAULT_OUT = Path("out", "audit")
 DEFAULT_SIZE = 1000
 
 _SQUAD_DEV = "c409dd8b52a8"  # of its ids, questions and contexts, so that it is known in any format
+_NO_EVIDENCE = "The data is a small, model-written sample, so these numbers are not evidence."
 _GUESSING = 0.01  # mean confidence
+_OTHERS_SCORES = {
+    "marked": ("accuracy",),
+    "written": ("accuracy", "f1_with_abstention"),
+    "chosen": ("f1", "f1_with_abstention"),
+}
 _NEED_CONFIDENCE = ("confidence", "sure", "sure_when_clean", "repeats_confidently")
 _ARGUMENTS = ("models", "dev_data", "conditions")
 _SHOWN_SETTINGS = ("max_length", "entropy_over", "keep_answer", "spacing", "language")
@@ -43,21 +50,23 @@ _SHOWN_SETTINGS = ("max_length", "entropy_over", "keep_answer", "spacing", "lang
 @dataclass(frozen=True)
 class Audit:
     model: str
+    kind: Kind  # how it answers
     data: DataUsed
     views: dict[str, ViewResult]
     facts: list[str]
     warnings: list[str]
     is_on_squad_dev: bool
-    baseline: "Audit | None" = None
     chance: float | None = None  # the accuracy of guessing among the options
-
-    @property
-    def kind(self) -> Kind:
-        return self.views[CLEAN].kind
+    baseline: "Audit | None" = None
 
     def change(self, view: str, measure: str) -> Interval | None:
         """This model minus the baseline, paired by question."""
-        return self.views[view].minus(self.baseline.views[view], measure) if self.baseline else None
+        if not self.baseline or (measure == "entropy" and self.kind != self.baseline.kind):
+            return None
+        own, other = self.views[view], self.baseline.views[view]
+        if not (len(ours := own.values(measure)) and len(theirs := other.values(measure))):
+            return None
+        return bounded_mean_interval(ours - theirs, -other.largest(measure), own.largest(measure))
 
     def as_json(self) -> dict[str, dict[str, Any]]:
         return {name: self._view_as_json(name, view) for name, view in self.views.items()}
@@ -170,26 +179,22 @@ def _from_rows(
     clean, by_id = rows[CLEAN], {example.id: example for example in examples}
     asked = [by_id[name] for name in clean.id]
     kind: Kind = "chosen" if asked[0].options else "written" if isinstance(clean, ReplyRows) else "marked"
-    views = {CLEAN: ViewResult(clean, kind=kind, lacks=lacks)}
-    for name in (*config.perturbations, *(name for name in OPTION_CONTROLS if name in rows)):
-        cases = find_cases(asked, config.view(name).drawing_on(examples), clean, rows[name])
-        views[name] = ViewResult(rows[name], cases, clean, kind, lacks)
-    warnings = ["The data is a small, model-written sample, so these numbers are not evidence."] * (
-        data.name in SAMPLES
-    )
+    names = (CLEAN, *config.perturbations, *(name for name in OPTION_CONTROLS if name in rows))
+    shown, lacks = {name: config.view(name).drawing_on(examples) for name in names}, (*lacks, *_OTHERS_SCORES[kind])
+    views = {name: ViewResult(asked, view, rows[name], clean, lacks) for name, view in shown.items()}
+    warnings = [_NO_EVIDENCE] if data.name in SAMPLES else []
     warnings += _flaws([own for own in rows.values() if isinstance(own, ReplyRows)], kind)
     warnings += [f"Language: {warning}."] if (warning := config.text_language.warning_for(examples)) else []
-    shown = config.select(*(_SHOWN_SETTINGS if kind == "marked" else _SHOWN_SETTINGS[2:]))
+    settings = config.select(*(_SHOWN_SETTINGS if kind == "marked" else _SHOWN_SETTINGS[2:]))
     facts = [
         f"Questions: {data.used:,} of {data.questions:,}"
         + " (eval_size=null takes all)" * (data.used < data.questions),
-        "Settings: " + ", ".join(f"{name}={value}" for name, value in shown.items()),
+        "Settings: " + ", ".join(f"{name}={value}" for name, value in settings.items()),
     ]
     data = data.model_copy(update={"name": without_folder(data.name)})
-    chance = (
-        fmean(100 * own.options.count(own.answers[0]) / len(own.options) for own in asked) if kind == "chosen" else None
-    )
-    return Audit(model, data, views, facts, warnings, _is_squad_dev(examples), chance=chance)
+    chances = [100 * own.options.count(own.answers[0]) / len(own.options) for own in asked if own.options]
+    chance = fmean(chances) if chances else None
+    return Audit(model, kind, data, views, facts, warnings, _is_squad_dev(examples), chance)
 
 
 def _flaws(views: Sequence[ReplyRows], kind: Kind) -> Iterator[str]:
@@ -228,7 +233,5 @@ def _long_answers(study: Study, model: str, examples: Sequence[Example]) -> str 
 
 
 def _is_squad_dev(examples: Sequence[Example]) -> bool:
-    return (
-        digest(sorted([e.id, " ".join(e.question.split()), " ".join(e.context.split())] for e in examples))
-        == _SQUAD_DEV
-    )
+    texts = sorted([own.id, " ".join(own.question.split()), " ".join(own.context.split())] for own in examples)
+    return digest(texts) == _SQUAD_DEV

@@ -3,7 +3,8 @@
 import math
 import os
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from functools import partial
 from itertools import chain, count, filterfalse
 from pathlib import Path
 from statistics import fmean
@@ -11,7 +12,7 @@ from statistics import fmean
 import pandas as pd
 
 from perturbqa.auditing.audit import Audit
-from perturbqa.auditing.measures import CONFIDENT, MEASURES, Case, ViewResult
+from perturbqa.auditing.measures import CONFIDENT, SCORES, Case, ViewResult
 from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
@@ -20,12 +21,14 @@ from perturbqa.intervals import Interval
 from perturbqa.perturbations.natural import OLD_ANSWER, OLD_ANSWER_LEGEND
 from perturbqa.perturbations.registry import OPTION_CONTROLS, OPTIONS_ONLY, PAPER, ROTATED, natural_names
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.results.paper import PAPER_CEILING, untreated_table
+from perturbqa.results.paper import PAPER_CEILING, untreated
 from perturbqa.study.search import ENTROPY_MARGIN
 
 _CASES_PER_VIEW = 3
-_SCORES = ("f1", "accuracy", "f1_with_abstention", "entropy", "confidence")
 _SHARES = ("sure", "repeats", "repeats_confidently", "abstains")
+_TITLES = {"f1": "F1", "f1_with_abstention": "F1, no answer as 0", "sure": "sure, %", "abstains": "abstains, %"}
+_TITLES |= {"repeats": "same answer, %", "repeats_confidently": "same and sure, %"}
+_DECIMALS = dict.fromkeys(SCORES, 1) | {"entropy": 2, "confidence": 2}  # a share has none
 _NO_VALUE, _NOT_TESTED = "–", "not tested"
 _QUESTION = "Is the model still sure when the text is destroyed?"
 _SURE = (
@@ -50,21 +53,16 @@ _NOT_COMPARABLE = (
 
 
 def summary(audit: Audit) -> str:
-    def text(frame: pd.DataFrame) -> str:
-        return frame.to_string(index_names=False)
-
-    answers = _answers(audit)
+    text, answers = partial(pd.DataFrame.to_string, index_names=False), _answers(audit)
     width = max((len(label(name)) + 1 for name in answers), default=0)
     lines = (f"{label(name) + ':':{width}} {answer}" for name, answer in answers.items())
     parts = [f"{_QUESTION}\n{_subject(audit)}", "\n".join(lines)]
-    parts += [
-        *map(_wrapped, filter(None, [_definition(audit), _of_options(audit)])),
-        *(_wrapped(f"Warning: {warning}") for warning in _warnings(audit)),
-    ]
-    parts += [text(_values(audit, _SCORES)), text(_values(audit, _SHARES))]
+    parts += map(_wrapped, filter(None, [_definition(audit), _of_options(audit)]))
+    parts += [_wrapped(f"Warning: {warning}") for warning in _warnings(audit)]
+    parts += [text(_frame(audit, SCORES)), text(_frame(audit, _SHARES))]
     parts.append(_wrapped(f"{_scale(audit)} {_legend(audit)}"))
     if audit.baseline:
-        parts += [f"Minus {audit.baseline.model}:", text(_changes(audit, _SCORES)), text(_changes(audit, _SHARES))]
+        parts += [f"Minus {audit.baseline.model}:", text(_frame(audit, SCORES, "+")), text(_frame(audit, _SHARES, "+"))]
     if audit.is_on_squad_dev:
         parts.append(f"F1 beside the paper's Table 4:\n{text(_beside_paper(audit, 'f1'))}")
     parts.append("\n".join([audit.facts[1], *_notes(audit)]))
@@ -73,11 +71,11 @@ def summary(audit: Audit) -> str:
 
 def report(audit: Audit) -> Html:
     """For a notebook or a page. It brings its own styles."""
-    tables = [table(_values(audit, _SCORES), "Accuracy and doubt", _scale(audit))]
-    shares = [table(_values(audit, _SHARES), "Habits of answering", _legend(audit))]
+    tables = [table(_frame(audit, SCORES), "Accuracy and doubt", _scale(audit))]
+    shares = [table(_frame(audit, _SHARES), "Habits of answering", _legend(audit))]
     if audit.baseline:
         title, note = f"This model minus {audit.baseline.model}", "95% intervals, paired by question."
-        tables += [table(_changes(audit, measures), title, note) for measures in (_SCORES, _SHARES)]
+        tables += [table(_frame(audit, measures, "+"), title, note) for measures in (SCORES, _SHARES)]
     if audit.is_on_squad_dev:
         tables += _papers_tables(audit)
     return render(
@@ -89,11 +87,10 @@ def report(audit: Audit) -> Html:
         definition=_definition(audit),
         is_sure=_has(audit, "sure"),
         of_options=_of_options(audit),
-        has_text=_has_text(audit),
         warnings=_warnings(audit),
         tables=tables,
         shares=shares,
-        surest=_surest(audit),
+        surest={name: _surest(cases) for name in _answers(audit) if (cases := audit.views[name].cases)},
         abstains=_abstains(audit),
         notes=_notes(audit),
     )
@@ -104,10 +101,8 @@ def write_page(audit: Audit, folder: str | Path) -> Path:
 
     The same audit makes the same page. Any other content may be another audit's or the user's, so it keeps its name.
     """
-    page = render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit)).markup.encode(
-        errors="replace"
-    )
-    folder = Path(folder).expanduser()
+    whole = render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit))
+    page, folder = whole.markup.encode(errors="replace"), Path(folder).expanduser()
     same = (path for path in sorted(folder.glob("audit*.html")) if path.is_file() and path.read_bytes() == page)
     names = (folder / (f"audit-{number}.html" if number > 1 else "audit.html") for number in count(1))
     path = next(chain(same, filterfalse(os.path.lexists, names)))
@@ -124,12 +119,12 @@ def _answers(audit: Audit) -> dict[str, str]:
 
 
 def _answer(view: ViewResult) -> str:
-    tested, unchanged = sum(view.tested), view.tested.count(False)
+    tested, unchanged = len(view.cases), view.rows.changed.count(False)
     if not tested:
         return f"{_NOT_TESTED}, since it could change none of the texts"
     does = "answers" if "sure" in view.lacks else "sure on"
     answer = f"still {does} {view.count('sure'):,} of {tested:,}, against {view.count('sure_when_clean'):,} when clean"
-    if view.cases and view.count("sure"):
+    if view.count("sure"):
         answer += f"; {view.count('repeats_confidently'):,} with the same answer"
     if (before := view.abstained(when_clean=True)) or view.abstained():
         answer += f"; abstains on {view.abstained():,} of {tested:,}, against {before:,} when clean"
@@ -155,20 +150,14 @@ def _of_options(audit: Audit) -> str:
     )
 
 
-def _has_text(audit: Audit) -> bool:
-    return any(view.cases for view in audit.views.values())
-
-
 def _abstains(audit: Audit) -> bool:
     return any(view.count("abstains") for view in audit.views.values())
 
 
-def _surest(audit: Audit) -> dict[str, list[Case]]:
-    """For each perturbation whose text is known. To abstain is to notice the damage, so that is no bad case."""
-    views = {name: cases for name in _answers(audit) if (cases := audit.views[name].cases)}
-    return {
-        name: [case for case in cases if case.after.text is not None][:_CASES_PER_VIEW] for name, cases in views.items()
-    }
+def _surest(cases: Sequence[Case]) -> list[Case]:
+    """To abstain is to notice the damage, so that is no bad case."""
+    answered = (case for case in cases if case.after.text is not None)
+    return sorted(answered, key=lambda case: (-case.after.confidence, not case.is_same))[:_CASES_PER_VIEW]
 
 
 def _abstention_warnings(audit: Audit) -> list[str]:
@@ -177,9 +166,9 @@ def _abstention_warnings(audit: Audit) -> list[str]:
     clean = audit.views[CLEAN]
     destroyed = [view for name, view in audit.views.items() if name != CLEAN]
     return [
-        f"The model abstains, or says that there is no answer, on {clean.abstained():,} of {len(clean.tested):,} clean "
+        f"The model abstains, or says that there is no answer, on {clean.abstained():,} of {len(clean.cases):,} clean "
         f"questions and {sum(view.abstained() for view in destroyed):,} of "
-        f"{sum(sum(view.tested) for view in destroyed):,} destroyed ones. There, F1 and confidence are those of a span "
+        f"{sum(len(view.cases) for view in destroyed):,} destroyed ones. There, F1 and confidence are those of a span "
         "that it did not choose, and low entropy means that it is sure of having no answer."
     ]
 
@@ -196,7 +185,7 @@ def _scale(audit: Audit) -> str:
 
 
 def _legend(audit: Audit) -> str:
-    return f"{_REPEATS} " * _has_text(audit) + _ABSTAINS[audit.kind]
+    return f"{_REPEATS} {_ABSTAINS[audit.kind]}"
 
 
 def _notes(audit: Audit) -> list[str]:
@@ -219,31 +208,22 @@ def _warnings(audit: Audit) -> list[str]:
     return warnings
 
 
-def _values(audit: Audit, measures: Sequence[str]) -> pd.DataFrame:
-    return _frame(audit, measures, lambda view, measure: audit.views[view].interval(measure), "")
-
-
-def _changes(audit: Audit, measures: Sequence[str]) -> pd.DataFrame:
-    return _frame(audit, measures, audit.change, "+")
-
-
-def _frame(
-    audit: Audit, measures: Sequence[str], find: Callable[[str, str], Interval | None], sign: str
-) -> pd.DataFrame:
+def _frame(audit: Audit, measures: Sequence[str], sign: str = "") -> pd.DataFrame:
+    """With a `sign`, the changes from the baseline."""
     first = next((name for name in measures if any(len(own.values(name)) for own in audit.views.values())), None)
 
     def cell(view: str, measure: str) -> str:
-        if not any(audit.views[view].tested):
+        if not audit.views[view].cases:
             return _NOT_TESTED if measure == first else _NO_VALUE
-        interval = find(view, measure)
-        return _rounded(interval, sign, MEASURES[measure].decimals) if interval else _NO_VALUE
+        interval = audit.change(view, measure) if sign else audit.views[view].interval(measure)
+        return _rounded(interval, sign, _DECIMALS.get(measure, 0)) if interval else _NO_VALUE
 
-    columns = {MEASURES[measure].title: [cell(view, measure) for view in audit.views] for measure in measures}
+    columns = {_TITLES.get(measure, measure): [cell(view, measure) for view in audit.views] for measure in measures}
     frame = pd.DataFrame(columns, pd.Index(list(audit.views), name="view"))
     if "F1" in frame:
         is_natural = frame.index.isin(natural_names())
         abstains = any(map(_abstains, filter(None, [audit, audit.baseline])))  # or else the second F1 is the first
-        frame.loc[is_natural | (not abstains), MEASURES["f1_with_abstention"].title] = _NO_VALUE
+        frame.loc[is_natural | (not abstains), _TITLES["f1_with_abstention"]] = _NO_VALUE
         frame.insert(1, OLD_ANSWER, frame["F1"].where(is_natural, _NO_VALUE))
         frame.loc[is_natural, "F1"] = _NO_VALUE
     return frame.loc[:, (frame != _NO_VALUE).any()]
@@ -269,12 +249,10 @@ def _papers_tables(audit: Audit) -> list[Html]:
 
 
 def _beside_paper(audit: Audit, measure: str) -> pd.DataFrame:
-    views = [view for view in audit.views if view in (CLEAN, *PAPER) and any(audit.views[view].tested)]
-    papers = untreated_table(4 if measure == "f1" else 3)
-    columns = {"this model": [audit.views[view].values(measure).mean() for view in views]}
-    columns |= {f"paper: {name}": list(papers.loc[views, name]) for name in papers}
-    frame = pd.DataFrame(columns, pd.Index(views, name="view"))
-    frame = frame.map(lambda value: f"{value:.{MEASURES[measure].decimals}f}")
+    views = [view for view in audit.views if view in (CLEAN, *PAPER) and audit.views[view].cases]
+    frame = untreated(measure).loc[views]
+    frame.insert(0, "this model", [audit.views[view].values(measure).mean() for view in views])
+    frame = frame.map(lambda value: f"{value:.{_DECIMALS[measure]}f}")
     if _abstains(audit):
         frame.insert(1, "it abstains on", [f"{audit.views[view].values('abstains').mean():.0f}%" for view in views])
     return frame

@@ -58,13 +58,11 @@ def with_interval(interval: Interval, spec: str, unit: str = "") -> str:
     return f"{interval.value:{spec}}{unit} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
-def table(frame: pd.DataFrame, title: str, note: str = "", stacked: bool = False) -> Html:
-    """A titled table of ready-made strings, which scrolls sideways. `stacked` sets intervals below their values."""
+def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
+    """A titled table of ready-made strings, which scrolls sideways."""
     flat = frame.rename_axis(columns=None).reset_index()
     body = flat.to_html(index=False, escape=True, border=0, na_rep="–", justify="right")
     body = body.replace(" ± ", "\u00a0±\u00a0")  # cells may wrap, but not here
-    if stacked:
-        body = body.replace(" [", " <br>[")
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
     return Html(
         f'<p class="title"><strong>{escape(title)}</strong></p>'

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cache
 from pathlib import Path
 
 import pandas as pd
@@ -11,7 +10,6 @@ from perturbqa.data.sources import SOURCES, title_of
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.perturbations.view import CLEAN
 
-MODELS = {"bert-base": "BERT-base", "roberta-base": "RoBERTa-base"}
 PAPER_CEILING = 2 * math.log(384)
 READERS = {"bert-base": "paper's BERT", "roberta-base": "paper's RoBERTa", "human": "paper's people"}
 _TABLES = {"cross_perturbation": (3, 4), "other_domains": (5,), "adversarial": (6,), "headline": (4, 5, 6)}
@@ -30,7 +28,7 @@ def paper_rows(experiment: str, people: bool = False) -> pd.DataFrame:
 
 
 def rows_of_tables(numbers: Sequence[int], people: bool = False) -> pd.DataFrame:
-    cells = _cells().astype({"table": int, "mean": float, "std": float})
+    cells = pd.read_csv(Path(__file__).with_name("paper_tables.csv"))
     cells = cells[cells["table"].isin(numbers) & (people | (cells["model"] != "human"))]
     is_set = cells["tested_on"].isin(SOURCES)
     labels = {
@@ -52,25 +50,7 @@ def rows_of_tables(numbers: Sequence[int], people: bool = False) -> pd.DataFrame
     return rows.assign(seed=0, unit="mean")  # as if of one question, which gets no interval
 
 
-def paper_table(number: int, model: str) -> pd.DataFrame:
-    """Means by condition and test set, in the paper's order. `model` is in `MODELS`, or "human" in Table 4."""
-    return _means(number, model).astype(float)
-
-
-def untreated_table(number: int) -> pd.DataFrame:
-    """Each model's row `none` as a column, and in Table 4 the people's too."""
-    readers = MODELS | {"human": "people"} if number == 4 else MODELS
-    return pd.DataFrame({name: paper_table(number, reader).loc["none"] for reader, name in readers.items()})
-
-
-@cache
-def _means(number: int, model: str) -> pd.DataFrame:
-    rows = _cells()
-    rows = rows[(rows["table"] == str(number)) & (rows["model"] == model)]
-    cells = rows.pivot_table("mean", "trained_on", "tested_on", aggfunc="first", sort=False)
-    return cells.rename_axis("trained against")
-
-
-@cache
-def _cells() -> pd.DataFrame:
-    return pd.read_csv(Path(__file__).with_name("paper_tables.csv"), dtype=str)
+def untreated(measure: str) -> pd.DataFrame:
+    """The row `none` of Table 3 or 4, by view, with a column for each model. F1 has one for people too."""
+    rows = paper_rows("cross_perturbation", people=True).query("condition == 'none'")
+    return rows.pivot_table(measure, "view", "model", sort=False)

@@ -13,7 +13,7 @@ from perturbqa.intervals import joined
 from perturbqa.perturbations.registry import PAPER
 from perturbqa.results.estimation import changes, estimates, summary
 from perturbqa.results.learning import learnt, learnt_draws
-from perturbqa.results.paper import paper_table, rows_of_tables
+from perturbqa.results.paper import READERS, rows_of_tables, untreated
 from perturbqa.results.pooled import judged_rows
 from perturbqa.study.job import UNTRAINED
 from perturbqa.study.study import Study
@@ -56,7 +56,7 @@ class Evidence:
 
     def humans(self) -> pd.DataFrame:
         rows = self._dev.query("condition == 'none' and data == 'squad_dev' and view != 'clean'")
-        people = paper_table(4, "human").loc["none"]
+        people = untreated("f1")[READERS["human"]]
         rows = rows.assign(lead=rows["f1"] - people[rows["view"]].to_numpy(), case=rows["view"])
         return self._judged(estimates(rows, "lead", ["case"]), operator.gt, 0)
 

@@ -14,11 +14,10 @@ import numpy as np
 import pandas as pd
 import pytest
 from in_process import function_in, run_cells
-from support import ROOT
+from support import ROOT, paper_table
 
 from perturbqa import Study, load_config, results
 from perturbqa.display.passages import before_and_after
-from perturbqa.results.paper import paper_table
 from perturbqa.results.selective import curve_of
 from perturbqa.study.search import ENTROPY_MARGIN
 

@@ -3,9 +3,10 @@ import operator
 import numpy as np
 import pandas as pd
 import pytest
+from support import paper_table
 
 from perturbqa import PerturbQAError, results
-from perturbqa.results.paper import paper_table
+from perturbqa.results.paper import untreated
 from perturbqa.results.rules import Evidence, judge
 
 BERT, ROBERTA = "paper's BERT", "paper's RoBERTa"
@@ -49,8 +50,9 @@ def test_the_papers_numbers_by_hand(papers):
 
 
 def test_the_papers_rows_are_its_tables_and_are_labelled_as_its_own():
-    assert paper_table(5, "roberta-base").loc["shuf_sent", "nq"] == 17.5
-    assert list(paper_table(3, "bert-base")) == ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
+    assert list(untreated("entropy")) == [BERT, ROBERTA]
+    assert untreated("entropy")[BERT].to_dict() == paper_table(3, "bert-base").loc["none"].to_dict()
+    assert untreated("f1")["paper's people"].to_dict() == paper_table(4, "human").loc["none"].to_dict()
     rows = results.paper_rows("other_domains").set_index(["model", "condition", "test"])
     assert len(rows) == 2 * 6 * 5 and list(rows.loc[(ROBERTA, "shuf_sent", "NQ"), ["f1", "f1_sd"]]) == [17.5, 3.9]
     assert "paper's people" in set(results.paper_rows("cross_perturbation", people=True)["model"])
