@@ -51,7 +51,7 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
     examples = [replace(example, context=" ".join([example.context] * repeats)) for example in examples]
     loaded, started = peak_megabytes(), time.process_time()
     if task == "prepare":
-        datasets = Datasets(data)
+        datasets = Datasets(reader.config, data)
         datasets.sha256(reader.config.train_data)
         examples = datasets.for_training(reader.config)
         Trainer(reader, lambdas, 0).step(examples[: reader.config.batch_size], 0, 0, 0.0)

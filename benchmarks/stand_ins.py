@@ -11,7 +11,7 @@ import numpy as np
 
 from perturbqa import Reader, load_config, locate, read, train
 from perturbqa.data.example import subsample
-from perturbqa.intervals import difference_interval
+from perturbqa.intervals import mean_interval
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.study.evaluation import evaluate
 
@@ -40,7 +40,7 @@ def main(data_dir: Path | None, model: str, train_size: int, eval_size: int, lea
         for metric, scale in (("entropy", 1), ("f1", 100)):
             values = {name: scale * np.array([getattr(own[view], metric)]) for name, own in rows.items()}
             means = {name: round(own.mean(), 3) for name, own in values.items()}
-            difference = [round(bound, 3) for bound in difference_interval(*values.values())]
+            difference = [round(bound, 3) for bound in mean_interval(np.subtract(*values.values()))]
             result[f"{view} {metric}"] = means | {"difference, low, high": difference}
     click.echo(json.dumps(result))
 

@@ -188,16 +188,12 @@ class Config(BaseModel):
     def text_language(self) -> Language:
         return Language.of(self.language, self.function_words)
 
-    @property
-    def masked_model(self) -> MaskedModel:
-        return MaskedModel(self.mlm_model, self.revisions.get(self.mlm_model))
-
     def view(self, name: str) -> View:
         """How these settings show an example through a perturbation, or `clean`."""
         if name == CLEAN:
             return View(CLEAN)
         needs_model = "mlm_question" in name.split("+") and is_natural("mlm_question", self.plugins)
-        mlm = self.masked_model if needs_model else None
+        mlm = MaskedModel(self.mlm_model, self.revisions.get(self.mlm_model)) if needs_model else None
         return View(name, self.keep_answer, self.spacing, self.text_language, self.plugins, mlm=mlm)
 
     @property

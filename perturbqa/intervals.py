@@ -114,11 +114,6 @@ def wilson_interval(values: Array, least: float, most: float) -> Interval:
     return Interval(value, min(low, value), max(high, value))
 
 
-def difference_interval(treated: Array, control: Array, stream: int = 0) -> Interval:
-    """The mean of `treated` minus the mean of `control`, on the same questions and seeds."""
-    return interval_of(resampled_means(treated - control, stream=stream))
-
-
 def _question_means(values: Array, draws: int, stream: int, in_turn: bool = False) -> Array:
     """Over all seeds, or over one seed in each draw, `in_turn`."""
     table, rng = values if in_turn else values.mean(axis=0, keepdims=True), np.random.default_rng(stream)

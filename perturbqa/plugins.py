@@ -69,19 +69,12 @@ def load_for_study(path: str) -> None:
         # A module that the plugin imports runs only once, so its functions have to be remembered.
         earlier = registry.by_plugin.pop(path, {})
         registry.by_plugin[path] = {name: f for name, f in earlier.items() if f.__module__ != _PLUGIN_MODULE}
-    token = _RUNNING.set(path)
-    try:
-        load_plugin(path)
-    finally:
-        _RUNNING.reset(token)
-
-
-def load_plugin(path: str) -> None:
-    """Run a user's Python file, which registers functions."""
-    file = Path(path).expanduser()
-    if not file.is_file():
+    if not (file := Path(path).expanduser()).is_file():
         raise PerturbQAError(f"{path}: no such plugin file")
+    token = _RUNNING.set(path)
     try:
         runpy.run_path(str(file))
     except Exception as error:
         raise PerturbQAError(f"{path}: {type(error).__name__}: {first_line(error)}") from error
+    finally:
+        _RUNNING.reset(token)

@@ -7,7 +7,6 @@ from typing import Any
 import click
 
 from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
-from perturbqa.presets import parse_assignments
 from perturbqa.progress import is_main_process, say
 
 
@@ -20,16 +19,7 @@ from perturbqa.progress import is_main_process, say
 @data_dir_option
 @click.option("--out", type=PATH, help="Where the page and the records go [default: out/audit].")
 @json_option
-def audit(
-    model: str,
-    file: str,
-    baseline: str | None,
-    config: Path | None,
-    assignments: tuple[str, ...],
-    data_dir: Path | None,
-    out: Path | None,
-    as_json: bool,
-) -> None:
+def audit(model: str, file: str, settings: dict[str, Any], out: Path | None, as_json: bool, **options: Any) -> None:
     """Test whether MODEL, a hub name or a folder, stays sure of its answers when the questions of FILE are destroyed.
 
     It may mark, write or choose its answers. It is asked 1,000 questions at most, unless you set eval_size.
@@ -38,8 +28,8 @@ def audit(
     from perturbqa.auditing import audit as auditing
     from perturbqa.auditing.report import summary, write_page
 
-    out, settings = (out or auditing.DEFAULT_OUT).expanduser(), dict[str, Any](parse_assignments(assignments))
-    result = auditing.audit(model, file, baseline=baseline, out=out, data_dir=data_dir, config=config, **settings)
+    out = (out or auditing.DEFAULT_OUT).expanduser()
+    result = auditing.audit(model, file, out=out, **options, **settings)
     if not is_main_process():
         return
     if as_json:

@@ -9,38 +9,29 @@ from pathlib import Path
 import click
 
 from perturbqa import metrics
-from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
+from perturbqa.commands.options import PATH, data_dir_option, json_option, set_on_defaults
 from perturbqa.config import Config
 from perturbqa.data.content import starts_with
 from perturbqa.data.readers import read, read_predictions
-from perturbqa.data.reading import Reading, printable
-from perturbqa.data.sources import locate
+from perturbqa.data.reading import printable
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
 from perturbqa.perturbations.export import opening, squad_json
 from perturbqa.perturbations.perturbed import Perturbed
-from perturbqa.presets import load_config, parse_assignments
 from perturbqa.progress import say
-
-
-def read_aloud(path: Path, config: Config) -> Reading:
-    reading = read(path, gold_as=config.gold_as)
-    for note in filter(None, [*reading.notes(), config.text_language.warning_for(reading.examples)]):
-        say(f"{path}: {note}")
-    return reading
+from perturbqa.study.datasets import Datasets
 
 
 @click.command()
 @click.argument("file")
-@set_option
+@set_on_defaults
 @data_dir_option
 @json_option
-def check(file: str, assignments: tuple[str, ...], data_dir: Path | None, as_json: bool) -> None:
+def check(file: str, config: Config, data_dir: Path | None, as_json: bool) -> None:
     """Say what is read from FILE, and what is repaired or skipped, and why.
 
     The settings that matter here are language, function_words and gold_as.
     """
-    config = load_config("paper", None, **parse_assignments(assignments))
     reading = read(file, data_dir, config.gold_as)
     warnings = list(filter(None, [config.text_language.warning_for(reading.examples)]))
     counts = {"questions": len(reading.examples), "repaired": len(reading.repaired), "skipped": len(reading.skipped)}
@@ -67,27 +58,19 @@ def check(file: str, assignments: tuple[str, ...], data_dir: Path | None, as_jso
 @click.argument("file")
 @click.option("--with", "name", required=True, help="The perturbation, such as del_func.")
 @click.option("--seed", type=int, default=0, show_default=True, help="0 gives the inputs that evaluation uses.")
-@set_option
+@set_on_defaults
 @data_dir_option
 @click.option("-o", "--output", type=PATH, help="Write here instead of standard output; gzipped if it ends in .gz.")
 @click.option("--overwrite", is_flag=True, help="Replace the output file, if it exists and differs.")
 def perturb(
-    file: str,
-    name: str,
-    seed: int,
-    assignments: tuple[str, ...],
-    data_dir: Path | None,
-    output: Path | None,
-    overwrite: bool,
+    file: str, name: str, seed: int, config: Config, data_dir: Path | None, output: Path | None, overwrite: bool
 ) -> None:
     """Perturb the questions of FILE, and write them as SQuAD JSON.
 
     The settings that matter here are keep_answer, spacing, language, function_words, mlm_model and plugins.
     """
-    config = load_config("paper", None, **parse_assignments(assignments))
-    view = config.view(name)
-    path = locate(file, data_dir)
-    if output and output.exists() and output.samefile(path):
+    view, datasets = config.view(name), Datasets(config, data_dir)
+    if output and output.exists() and output.samefile(datasets.path(file)):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
 
     def may_replace(existing: Path) -> bool:
@@ -98,7 +81,7 @@ def perturb(
     # Only an earlier output of this perturbation can turn out to be identical, which would be no loss.
     if output and output.is_file() and output.stat().st_size and not (overwrite or starts_with(output, opening(name))):
         may_replace(output)
-    examples, unchanged = read_aloud(path, config).examples, []
+    examples, unchanged = datasets.reading(file).examples, []
     view = view.drawing_on(examples)
     view.require_repeatable(examples)
     view.prepare(examples, seed)
@@ -121,19 +104,18 @@ def perturb(
 @click.argument("file")
 @click.argument("predictions", type=PATH)
 @click.option("--adversarial", is_flag=True, help="Score each group of variants by its worst one.")
-@set_option
+@set_on_defaults
 @data_dir_option
 @json_option
 def score(
-    file: str, predictions: Path, adversarial: bool, assignments: tuple[str, ...], data_dir: Path | None, as_json: bool
+    file: str, predictions: Path, adversarial: bool, config: Config, data_dir: Path | None, as_json: bool
 ) -> None:
     """Score PREDICTIONS against FILE.
 
     They are a JSON object of answers by id, or a list of objects with id and prediction_text.
     The setting that matters here is language.
     """
-    config = load_config("paper", None, **parse_assignments(assignments))
-    reading, answers = read_aloud(locate(file, data_dir), config), read_predictions(predictions)
+    reading, answers = Datasets(config, data_dir).reading(file), read_predictions(predictions)
     examples = reading.examples
     result = metrics.score(examples, answers, adversarial)
     if result.missing:

@@ -1,23 +1,23 @@
 """Commands that repeat the paper's human evaluation."""
 
 import json
-from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
-from perturbqa.commands.files import read_aloud
-from perturbqa.commands.options import PATH, data_dir_option, json_option, set_option
-from perturbqa.data.sources import locate
+from perturbqa.commands.options import PATH, data_dir_option, json_option, set_on_defaults, set_option
+from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
 from perturbqa.human.answers import read_answers
 from perturbqa.human.folder import KEY, MODEL_INPUTS, PAGE, read_kit, write_kit
 from perturbqa.human.model_answers import answers_in_file, answers_of_model
 from perturbqa.human.scoring import answered_tasks, score_answers
 from perturbqa.human.tasks import draw_kit
-from perturbqa.presets import load_config, parse_assignments
+from perturbqa.presets import load_config
 from perturbqa.privacy import without_folder
 from perturbqa.progress import say
+from perturbqa.study.datasets import Datasets
 
 
 @click.group()
@@ -30,17 +30,14 @@ def human() -> None:
 @click.option("--out", type=PATH, required=True, help="The study's folder. One that holds another study is refused.")
 @click.option("--per-perturbation", type=int, default=200, show_default=True, help="Tasks for each perturbation.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the draw, the shuffles and the order.")
-@set_option
+@set_on_defaults
 @data_dir_option
-def export(
-    file: str, out: Path, per_perturbation: int, seed: int, assignments: tuple[str, ...], data_dir: Path | None
-) -> None:
+def export(file: str, out: Path, per_perturbation: int, seed: int, config: Config, data_dir: Path | None) -> None:
     """Draw tasks from FILE, and make the page on which volunteers answer them.
 
     The settings that matter here are keep_answer, spacing, language, function_words, perturbations and plugins.
     """
-    config = load_config("paper", None, **parse_assignments(assignments))
-    examples = read_aloud(locate(file, data_dir), config).examples
+    examples = Datasets(config, data_dir).reading(file).examples
     if examples[0].options:
         raise PerturbQAError(f"{file} has options, and volunteers can only mark an answer in a passage")
     kit = draw_kit(examples, without_folder(file), config, per_perturbation, seed)
@@ -62,7 +59,7 @@ def score(
     files: tuple[Path, ...],
     model: str | None,
     predictions: Path | None,
-    assignments: tuple[str, ...],
+    settings: dict[str, Any],
     as_json: bool,
 ) -> None:
     """Score ANSWERS, saved by the volunteer page, against the export in DIR.
@@ -71,7 +68,7 @@ def score(
     """
     if model and predictions:
         raise PerturbQAError("Give either --model or --predictions, not both")
-    if assignments and not model:
+    if settings and not model:
         raise PerturbQAError("--set applies only to --model here; the tasks' settings were fixed by the export")
     kit = read_kit(folder)
     answers, notes = read_answers(kit, files)
@@ -79,13 +76,12 @@ def score(
         say(f"Note: {note}")
     model_answers = None
     if model:
-        config = load_config("paper", None, **parse_assignments(assignments))
-        model_answers = answers_of_model(model, config, answered_tasks(answers))
+        model_answers = answers_of_model(model, load_config("paper", **settings), answered_tasks(answers))
     elif predictions:
         model_answers = answers_in_file(predictions, answered_tasks(answers))
     scores = score_answers(kit, answers, model_answers)
     if as_json:
-        click.echo(json.dumps({view: asdict(result) for view, result in scores.items()}))
+        click.echo(json.dumps(scores))
     else:
         from perturbqa.human.tables import LEGEND, score_frame  # pandas would slow every command's start
 

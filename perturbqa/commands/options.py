@@ -1,9 +1,12 @@
 """Options that several commands share."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
+
+from perturbqa.presets import load_config, parse_assignments
 
 
 class _Path(click.Path):
@@ -15,9 +18,9 @@ class _Path(click.Path):
 
 PATH = _Path(path_type=Path)
 
-set_option = click.option(
-    "--set", "assignments", multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated."
-)
+_set = partial(click.option, multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated.")
+set_option = _set("--set", "settings", callback=lambda _, __, own: parse_assignments(own))
+set_on_defaults = _set("--set", "config", callback=lambda _, __, own: load_config("paper", **parse_assignments(own)))
 config_option = click.option("--config", type=PATH, help="A YAML file of settings that override the preset's.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 data_dir_option = click.option(

@@ -14,7 +14,7 @@ import click
 from perturbqa.commands.options import PATH, config_option, data_dir_option, json_option, set_option
 from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.presets import PUBLISHED, TRAINING_PRESETS, parse_assignments
+from perturbqa.presets import PUBLISHED, TRAINING_PRESETS
 from perturbqa.progress import is_main_process, process_count, say
 from perturbqa.study.grid import Grid, Notebook
 from perturbqa.study.job import Job, Test
@@ -35,25 +35,18 @@ def with_study(command: Callable[..., None]) -> Callable[..., None]:
     @data_dir_option
     @click.option("--out", type=PATH, help="Where records, checkpoints and the book go [default: out/PRESET].")
     @functools.wraps(command)
-    def wrapper(
-        notebook: str | None, given: tuple[tuple[str, str], ...], assignments: tuple[str, ...], **own: Any
-    ) -> None:
+    def wrapper(notebook: str | None, given: tuple[tuple[str, str], ...], settings: dict[str, Any], **own: Any) -> None:
         from perturbqa.study.study import Study
 
-        options: dict[str, Any] = {
-            name: str(value) for name in ("preset", "config", "data_dir", "out") if (value := own.pop(name))
-        }
-        settings: dict[str, Any] = parse_assignments(assignments)
+        options = {name: str(value) for name in ("preset", "config", "data_dir", "out") if (value := own.pop(name))}
         if notebook:
             named = Notebook.named(notebook)
-            parameters = named.with_settings(
-                settings, {name: _as_papermill_does(value) for name, value in given} | options
-            )
-            grid = named.grid(parameters)
+            parameters = {name: _as_papermill_does(value) for name, value in given} | options
+            grid = named.grid(named.with_settings(settings, parameters))
             return command(grid.study, lambda: grid, **own)
         if given:
             raise PerturbQAError(f"-p needs a notebook. For a whole study, write --set parameters.{given[0][0]}=VALUE")
-        study = Study(**options | settings)
+        study = Study(**dict[str, Any](options) | settings)
         return command(study, study.grid, **own)
 
     return wrapper

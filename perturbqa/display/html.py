@@ -1,7 +1,7 @@
 """What notebooks display. Every string that passes through here is escaped, so users' text stays text."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
 
@@ -41,10 +41,6 @@ def bullets(items: Iterable[str], lead: str = "") -> Html:
     return paragraph("", lead) + listed if lead else listed
 
 
-def box(parts: Sequence[Html]) -> Html:
-    return Html(f'<div class="origin">{join(parts).markup}</div>' if parts else "")
-
-
 def marked(text: str, span: Span) -> str:
     """Markup for a text with one span highlighted."""
     before, inside, after = (escape(part) for part in (text[: span[0]], text[slice(*span)], text[span[1] :]))
@@ -62,7 +58,6 @@ def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
     """A titled table of ready-made strings, which scrolls sideways."""
     flat = frame.rename_axis(columns=None).reset_index()
     body = flat.to_html(index=False, escape=True, border=0, na_rep="–", justify="right")
-    body = body.replace(" ± ", "\u00a0±\u00a0")  # cells may wrap, but not here
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
     return Html(
         f'<p class="title"><strong>{escape(title)}</strong></p>'

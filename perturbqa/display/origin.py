@@ -6,7 +6,7 @@ from typing import Any
 
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import SAMPLES, title_of
-from perturbqa.display.html import Html, box, paragraph
+from perturbqa.display.html import Html, join, paragraph
 from perturbqa.privacy import public, without_folder
 from perturbqa.study.job import Job, Questions, Run
 from perturbqa.study.records import DataUsed, TrainingRecord
@@ -27,7 +27,8 @@ def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
     if tested:
         facts.append(f"Questions: {_questions(tested)}.")
     facts.append(unofficial_note([*(record.data for record in trainings), *tested]))
-    return box([*_warnings(study, jobs), paragraph(" ".join(facts).strip(), "This run.")])
+    note = join([*_warnings(study, jobs), paragraph(" ".join(facts).strip(), "This run.")])
+    return Html(f'<div class="origin">{note.markup}</div>')
 
 
 def unofficial_note(used: Sequence[DataUsed]) -> str:

@@ -2,10 +2,10 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from math import comb
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -14,26 +14,8 @@ from perturbqa.human.tasks import Kit, Task
 from perturbqa.intervals import bounded_mean_interval
 from perturbqa.metrics import answer_words, f1
 
-
-@dataclass(frozen=True)
-class ViewScore:
-    """Every answered task weighs the same, however many people answered it. None: too few answers to say."""
-
-    f1: float | None
-    f1_interval: tuple[float, float] | None
-    n: int
-    exported: int
-    answers: int
-    people: int
-    empty: float | None
-    pair_f1: float | None
-    n_with_two: int
-    three_agree: float | None
-    n_with_three: int
-    model_f1: float | None
-    model_f1_interval: tuple[float, float] | None
-    model_lead: float | None
-    model_lead_interval: tuple[float, float] | None
+ViewScore = dict[str, Any]
+"""Every answered task weighs the same, however many people answered it. None: too few answers to say."""
 
 
 def answered_tasks(answers: Sequence[Answer]) -> list[Task]:
@@ -44,17 +26,11 @@ def score_answers(
     kit: Kit, answers: Sequence[Answer], predictions: Mapping[str, str] | None = None
 ) -> dict[str, ViewScore]:
     """`predictions` are a model's answers by task id. They are scored on the tasks that people answered."""
-    return {
-        view: _score_view(
-            [answer for answer in answers if answer.task.view == view],
-            sum(task.view == view for task in kit.tasks),
-            predictions,
-        )
-        for view in kit.views
-    }
+    return {view: _score_view(kit, view, answers, predictions) for view in kit.views}
 
 
-def _score_view(answers: Sequence[Answer], exported: int, predictions: Mapping[str, str] | None) -> ViewScore:
+def _score_view(kit: Kit, view: str, answers: Sequence[Answer], predictions: Mapping[str, str] | None) -> ViewScore:
+    answers = [answer for answer in answers if answer.task.view == view]
     texts: dict[Task, list[str]] = defaultdict(list)
     for answer in sorted(answers, key=lambda answer: answer.task.id):  # the intervals must not depend on row order
         texts[answer.task].append(answer.text)
@@ -63,23 +39,20 @@ def _score_view(answers: Sequence[Answer], exported: int, predictions: Mapping[s
     triples = [_share_of_equal_triples(given) for given in texts.values() if len(given) > 2]
     model = [] if predictions is None else [f1(predictions[task.id], task.gold) for task in texts]
     lead = [of_model - of_people for of_model, of_people in zip(model, human, strict=False)]
-    return ViewScore(
-        f1=_percent(human),
-        f1_interval=_interval(human),
-        n=len(texts),
-        exported=exported,
-        answers=len(answers),
-        people=len({answer.person for answer in answers}),
-        empty=_percent([given.count("") / len(given) for given in texts.values()]),
-        pair_f1=_percent(pairs),
-        n_with_two=len(pairs),
-        three_agree=_percent(triples),
-        n_with_three=len(triples),
-        model_f1=_percent(model),
-        model_f1_interval=_interval(model),
-        model_lead=_percent(lead),
-        model_lead_interval=_interval(lead, least=-100),
-    )
+    return {
+        **_estimate("f1", human),
+        "n": len(texts),
+        "exported": sum(task.view == view for task in kit.tasks),
+        "answers": len(answers),
+        "people": len({answer.person for answer in answers}),
+        "empty": _percent([given.count("") / len(given) for given in texts.values()]),
+        "pair_f1": _percent(pairs),
+        "n_with_two": len(pairs),
+        "three_agree": _percent(triples),
+        "n_with_three": len(triples),
+        **_estimate("model_f1", model),
+        **_estimate("model_lead", lead, least=-100),
+    }
 
 
 def _normalized(text: str) -> tuple[str, ...] | None:
@@ -99,8 +72,6 @@ def _percent(values: Sequence[float]) -> float | None:
     return 100 * fmean(values) if values else None
 
 
-def _interval(values: Sequence[float], least: float = 0) -> tuple[float, float] | None:
-    if len(values) < 2:
-        return None
-    interval = bounded_mean_interval(100 * np.array(values), least, 100)
-    return interval.low, interval.high
+def _estimate(name: str, values: Sequence[float], least: float = 0) -> ViewScore:
+    interval = bounded_mean_interval(100 * np.array(values), least, 100)[1:] if len(values) > 1 else None
+    return {name: _percent(values), f"{name}_interval": interval}

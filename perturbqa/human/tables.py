@@ -19,23 +19,19 @@ def score_frame(scores: Mapping[str, ViewScore]) -> pd.DataFrame:
 
 
 def _column(view: str, score: ViewScore) -> dict[str, str]:
+    def number(name: str) -> str:
+        interval = " [{:.1f}, {:.1f}]".format(*ends) if (ends := score.get(f"{name}_interval")) else ""
+        return "-" if score[name] is None else f"{score[name]:.1f}{interval}"
+
     f1 = OLD_ANSWER if view in natural_names() else "F1"
     column = {
-        "tasks answered": f"{score.n} of {score.exported}",
-        "answers": str(score.answers),
-        "people": str(score.people),
-        f"{f1} of people": _number(score.f1, score.f1_interval),
-        "empty answers, %": _number(score.empty),
-        "F1 between two people": f"{_number(score.pair_f1)} ({score.n_with_two})",
-        "all three agree, %": f"{_number(score.three_agree)} ({score.n_with_three})",
+        "tasks answered": f"{score['n']} of {score['exported']}",
+        "answers": str(score["answers"]),
+        "people": str(score["people"]),
+        f"{f1} of people": number("f1"),
+        "empty answers, %": number("empty"),
+        "F1 between two people": f"{number('pair_f1')} ({score['n_with_two']})",
+        "all three agree, %": f"{number('three_agree')} ({score['n_with_three']})",
     }
-    if score.model_f1 is not None:
-        column[f"{f1} of the model"] = _number(score.model_f1, score.model_f1_interval)
-        column["model minus people"] = _number(score.model_lead, score.model_lead_interval)
-    return column
-
-
-def _number(value: float | None, interval: tuple[float, float] | None = None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:.1f} [{interval[0]:.1f}, {interval[1]:.1f}]" if interval else f"{value:.1f}"
+    of_model = {f"{f1} of the model": number("model_f1"), "model minus people": number("model_lead")}
+    return column if score["model_f1"] is None else column | of_model

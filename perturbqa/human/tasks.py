@@ -77,15 +77,8 @@ def draw_kit(examples: Sequence[Example], source: str, config: Config, per_pertu
     unnamed = [_unnamed_task(example, view, seed) for example, view in pairs]
     study = digest([task.model_dump() for task in unnamed])
     tasks = (task.model_copy(update={"id": f"task_{study}_{n:04}"}) for n, task in enumerate(unnamed, start=1))
-    return Kit(
-        study=study,
-        source=source,
-        seed=seed,
-        keep_answer=config.keep_answer,
-        spacing=config.spacing,
-        views=config.perturbations,
-        tasks=tuple(tasks),
-    )
+    settings = config.select("keep_answer", "spacing")
+    return Kit(study=study, source=source, seed=seed, views=config.perturbations, tasks=tuple(tasks), **settings)
 
 
 def _candidates(examples: Sequence[Example], rng: Random) -> list[Example]:

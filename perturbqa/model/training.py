@@ -78,7 +78,6 @@ def train(
     lambdas: Mapping[str, float],
     seed: int = 0,
     checkpoint_folder: Path | None = None,
-    *,
     log_folder: Path = Path("out", "logs"),
 ) -> History:
     """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""

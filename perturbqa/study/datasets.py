@@ -7,13 +7,11 @@ from pathlib import Path
 
 from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
-from perturbqa.data.options import GoldAs
 from perturbqa.data.readers import read
 from perturbqa.data.reading import Reading
 from perturbqa.data.sources import SOURCES, Unavailable, content_sha256, is_official, locate
 from perturbqa.errors import PerturbQAError
 from perturbqa.metrics import answer_words
-from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.view import View
 from perturbqa.privacy import without_folder
 from perturbqa.progress import say
@@ -24,8 +22,8 @@ from perturbqa.study.records import DataUsed
 class Datasets:
     """Each file is found, read and checked once."""
 
-    def __init__(self, data_dir: Path | None, language: Language = ENGLISH, gold_as: GoldAs = "auto") -> None:
-        self._data_dir, self._language, self._gold_as = data_dir, language, gold_as
+    def __init__(self, config: Config, data_dir: Path | None) -> None:
+        self._data_dir, self._language, self._gold_as = data_dir, config.text_language, config.gold_as
         self.unavailable: dict[str, Unavailable] = {}
         self.path = cache(self._locate)
         self.sha256 = cache(lambda name: content_sha256(self.path(name)))
@@ -59,9 +57,6 @@ class Datasets:
     def view_of(self, test: Questions) -> View:
         """The test's view, able to draw on the test's whole file, so that a sample's size changes no input."""
         return test.view.drawing_on(self.reading(test.data).examples)
-
-    def shared(self, config: Config, test: Questions) -> int:
-        return count_shared(self.for_training(config), self.for_test(test))
 
     def is_available(self, name: str) -> bool:
         with suppress(Unavailable):

@@ -59,21 +59,10 @@ def distributions(reader: Reader, examples: Sequence[Example], views: Sequence[V
     shown = [(view.name, view(example, EVALUATION_SEED).example) for example in examples for view in views]
     results = []
     for (name, example), prediction in zip(shown, predict(reader, [example for _, example in shown]), strict=True):
-        window = prediction.output.window
-        start, end = prediction.output.context_probabilities().round(5).tolist()
-        tokens = [example.context[first:last] for first, last in window.offsets]
-        entropy = round(prediction.output.entropy, 4)
-        results.append(
-            Distribution(
-                id=example.id,
-                view=name,
-                question=example.question,
-                tokens=tokens,
-                start=start,
-                end=end,
-                entropy=entropy,
-            )
-        )
+        output, labels = prediction.output, {"id": example.id, "view": name, "question": example.question}
+        start, end = output.context_probabilities().round(5).tolist()
+        tokens = [example.context[first:last] for first, last in output.window.offsets]
+        results.append(Distribution(tokens=tokens, start=start, end=end, entropy=round(output.entropy, 4), **labels))
     return results
 
 

@@ -16,7 +16,7 @@ from perturbqa.files import digest
 from perturbqa.model.revisions import revision_of
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.presets import PUBLISHED, TRAINING_PRESETS
-from perturbqa.study.datasets import Datasets
+from perturbqa.study.datasets import Datasets, count_shared
 from perturbqa.study.job import UNTRAINED, Measurement, Questions, Run
 from perturbqa.study.own_functions import OwnFunctions, adopts
 from perturbqa.study.store import SUFFIX
@@ -116,11 +116,11 @@ class Keys:
 
     def shared_questions(self, run: Run, test: Questions) -> int:
         """How many of the test's questions the run was trained on. Early manifests do not say."""
-        config = run.settings(self._config)
+        config, data = run.settings(self._config), self._datasets
         what = f"the questions in both {_training_data(config)} and {test.data}, {test.size} {test.kind}"
         if not run.is_trained or (self._is_pinned and what not in self.identities):
             return 0
-        return self._identity(what, lambda: self._datasets.shared(config, test))
+        return self._identity(what, lambda: count_shared(data.for_training(config), data.for_test(test)))
 
     def require_unchanged(self) -> None:
         """After loading a model: what was loaded must be what the keys name."""

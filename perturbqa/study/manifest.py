@@ -1,6 +1,6 @@
 """A finished study's manifest, which lets its records be found with no data, model or folder of the user's."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -12,24 +12,11 @@ from perturbqa.study.job import Job, Questions, Test
 from perturbqa.study.records import Manifest
 
 
-def make_manifest(
-    preset: str,
-    overrides: Mapping[str, Any],
-    config: Config,
-    lambdas: dict[str, dict[str, float]],
-    identities: Mapping[str, Any],
-    records: Iterable[str],
-) -> Manifest:
+def make_manifest(config: Config, lambdas: dict[str, dict[str, float]], **fields: Any) -> Manifest:
     unsearched = {*config.perturbations, *(name for own in lambdas.values() for name in own)} - set(config.search)
     stated = dict.fromkeys(sorted(unsearched), DEFAULT_LAMBDA) | config.lambdas  # so that the default can change
     settings = config.model_dump(mode="json") | {"lambdas": stated}
-    found: dict[str, Any] = {
-        "settings": settings,
-        "lambdas": lambdas,
-        "identities": identities,
-        "records": sorted(records),
-    }
-    return without_folders(Manifest(preset=preset, overrides=dict(overrides), **found))
+    return without_folders(Manifest(settings=settings, lambdas=lambdas, **fields))
 
 
 def without_folders(manifest: Manifest) -> Manifest:

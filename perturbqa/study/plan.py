@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -93,7 +93,7 @@ class _Clock:
     def __init__(self, study: Study, run: Run) -> None:
         say(f"Timing {run.model}")
         self._study = study
-        self._reader: Any = study.worker.load_tested(run)
+        self._reader: Any = study.worker.load_initial(run)
         self._training_rate = cache(self._time_training)
         self._evaluation_rate = cache(self._time_evaluation)
 
@@ -131,21 +131,21 @@ class _Clock:
 
         config = self._study.config
         others = self._study.datasets.for_training(config)
-        examples = others[: config.batch_size]
         trainer = Trainer(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), 0, others)
-        trainer.step(examples[:1], 0, 0, 0.0)  # the first step allocates the optimizer's state
-        started, tokens = time.perf_counter(), 0
-        while time.perf_counter() - started < _TIMING_SECONDS:
-            tokens += trainer.step(examples, 0, 0, 0.0)[1]["tokens"]
-        return tokens / (time.perf_counter() - started)
+        return _rate(lambda own: trainer.step(own, 0, 0, 0.0)[1]["tokens"], others[: config.batch_size])
 
     def _time_evaluation(self) -> float:
         from perturbqa.study.evaluation import evaluate
 
         examples, view = self._study.datasets.reading(self._study.config.dev_data).examples[:32], View(CLEAN)
-        evaluate(self._reader, examples[:1], view)
-        started, rounds = time.perf_counter(), 0
-        while time.perf_counter() - started < _TIMING_SECONDS / 2:
-            evaluate(self._reader, examples, view)
-            rounds += 1
-        return rounds * self._tokens(examples, view) / (time.perf_counter() - started)
+        questions_a_second = _rate(lambda own: len(evaluate(self._reader, own, view).id), examples)
+        return questions_a_second * self._tokens(examples, view) / len(examples)
+
+
+def _rate(work: Callable[[Sequence[Example]], int], examples: Sequence[Example]) -> float:
+    """How much of what `work` counts it does in a second."""
+    work(examples[:1])  # the first call allocates, as for the optimizer's state
+    started, done = time.perf_counter(), 0
+    while time.perf_counter() - started < _TIMING_SECONDS:
+        done += work(examples)
+    return done / (time.perf_counter() - started)

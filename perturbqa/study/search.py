@@ -5,7 +5,7 @@ from dataclasses import replace
 import pandas as pd
 
 from perturbqa.config import Config
-from perturbqa.intervals import difference_interval
+from perturbqa.intervals import mean_interval
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.study.job import Job, Kind, Questions, Run, Test, make_run
 
@@ -50,7 +50,7 @@ def search_table(results: pd.DataFrame, rule: str, is_all: bool = False) -> pd.D
     """
     clean, perturbed = results[results["view"] == CLEAN], results[results["view"] != CLEAN]
     f1s = clean.pivot(index="weight", columns="id", values="f1")
-    differences = [difference_interval(f1s.loc[[w]].to_numpy(), f1s.loc[[0.0]].to_numpy()) for w in f1s.index]
+    differences = [mean_interval(f1s.loc[[w]].to_numpy() - f1s.loc[[0.0]].to_numpy()) for w in f1s.index]
     table = pd.concat(
         [
             clean.groupby("weight")[["f1", "entropy"]].mean().add_prefix("clean_"),

@@ -8,8 +8,6 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
-from pydantic import ValidationError
-
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.files import by_its_name, remove_partials, write_bytes
 from perturbqa.presets import MANIFEST
@@ -74,7 +72,7 @@ def read_manifest(folder: Path) -> Manifest:
         return Manifest.model_validate(content)
     except OSError as error:
         raise PerturbQAError(f"{path}: {error.strerror}; `perturbqa reproduce` writes it") from error
-    except (ValidationError, ValueError) as error:
+    except ValueError as error:
         raise PerturbQAError(f"{path} is damaged: {first_line(error)}") from error
 
 

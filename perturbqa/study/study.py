@@ -61,12 +61,11 @@ class Study:
         is_path = published == Path(preset).expanduser().resolve()  # a notebook's kernel may start elsewhere
         self.preset, self.read_only = str(published if is_path else preset), read_only
         self.config = load_config(preset, config, **settings)
-        self.out = Path(
-            out or (Path("out", PUBLISHED, Path(self.preset).name) if is_path else Path("out", preset))
-        ).expanduser()
+        default_out = Path("out", PUBLISHED, Path(self.preset).name) if is_path else Path("out", preset)
+        self.out = Path(out or default_out).expanduser()
         self.manifest = read_manifest(published) if published else None
         self.data_dir = data_folder(data_dir) if data_dir or not self.manifest else None
-        self.datasets = Datasets(self.data_dir, self.config.text_language, self.config.gold_as)
+        self.datasets = Datasets(self.config, self.data_dir)
         self.store = Store(published or self.out / "records")
         pinned = self.manifest.identities if self.manifest else None
         self.keys = Keys(self.config, self.datasets, pinned, self.store.folder, self.preset)
@@ -236,8 +235,8 @@ class Study:
         if not self.manifest and not self.read_only:
             lambdas = {self.key(job.run).folder: self.lambdas(job.run) for job in jobs}
             identities = {what: self.keys.identities[what] for what in self.keys.used}
-            made = make_manifest(self.preset, self.overrides(), self.config, lambdas, identities, self.store.names_read)
-            write_manifest(self.store.folder, made)
+            made = {"preset": self.preset, "overrides": self.overrides(), "records": sorted(self.store.names_read)}
+            write_manifest(self.store.folder, make_manifest(self.config, lambdas, identities=identities, **made))
 
     def at_hand(self, job: Job) -> Job:
         """Without the tests whose data cannot be downloaded."""

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from pathlib import Path
 from typing import Any, Literal
 
@@ -28,13 +28,7 @@ from perturbqa.study.ledger import WEIGHT_FILES, Ledger, weights_digest
 from perturbqa.study.locks import claim
 from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
-from perturbqa.study.records import (
-    DistributionsRecord,
-    EvaluationRecord,
-    MeasurementRecord,
-    Provenance,
-    TrainingRecord,
-)
+from perturbqa.study.records import DistributionsRecord, EvaluationRecord, MeasurementRecord, TrainingRecord
 
 Weights = Literal["wanted", "kept", "dropped"]  # "wanted" trains again if they are gone
 
@@ -61,24 +55,20 @@ class Worker:
                 for test in job.tests:
                     self.datasets.refuse_options(test.data)
             if self._first_time((job.run.model, is_trained, config.max_length, config.trainable_layers)):
-                reader = self.load_tested(job.run)
-                if is_trained and isinstance(reader, Reader):
+                reader = self.load_initial(job.run)
+                if is_trained:
                     reader.freeze_lower_layers()
                 del reader  # before the next is loaded
 
-    def load_initial(self, run: Run) -> Reader:
+    def load_initial(self, run: Run) -> Any:
+        """A `Writer` if the run `writes`, and else a `Reader`."""
         source, revision = self.keys.source(run.model)
-        reader = self._load(run, source, revision=revision, new_head_seed=run.seed if run.is_trained else None)
+        if self.writes(run):
+            model: Reader | Writer = Writer.load(source, run.settings(self.config), revision)
+        else:
+            model = self._load(run, source, revision=revision, new_head_seed=run.seed if run.is_trained else None)
         self.keys.require_unchanged()
-        return reader
-
-    def load_tested(self, run: Run) -> Reader | Writer:
-        if not self.writes(run):
-            return self.load_initial(run)
-        source, revision = self.keys.source(run.model)
-        writer = Writer.load(source, run.settings(self.config), revision)
-        self.keys.require_unchanged()
-        return writer
+        return model
 
     def writes(self, run: Run) -> bool:
         """Only as it is: loading it to be trained refuses it."""
@@ -96,7 +86,7 @@ class Worker:
                 if not is_new:
                     self.keys.require_unchanged()
                 reader = reader or (
-                    self._load(run, ledger.weights_folder(key)) if run.is_trained else self.load_tested(run)
+                    self._load(run, ledger.weights_folder(key)) if run.is_trained else self.load_initial(run)
                 )
                 own = f", in {reader.hardware.precision}" * (reader.hardware.precision != self.hardware.precision)
                 say(f"Evaluating {run if run.is_trained else run.model}{own}")
@@ -115,9 +105,9 @@ class Worker:
         self.keys.require_unchanged()
         examples = self.datasets.for_test(test)
         found = measurement.function(examples, self.datasets.view_of(test), tokenizer)
-        data, made = self.datasets.describe(test.data, len(examples)), _since(self.hardware, started)
+        data, made = self.datasets.describe(test.data, len(examples)), _made(key, self.hardware, started)
         with claim(self.ledger.out, key.name, key.name):
-            self.ledger.store.write(key.name, MeasurementRecord(inputs=key.inputs, provenance=made, data=data, **found))
+            self.ledger.store.write(key.name, MeasurementRecord(data=data, **made, **found))
 
     def _load(self, run: Run, source: str | Path, **options: Any) -> Reader:
         config = run.settings(self.config)
@@ -127,12 +117,11 @@ class Worker:
     def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> Reader:
         say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
         reader, examples = self.load_initial(run), self.datasets.for_training(run.settings(self.config))
-        logged = partial(train, log_folder=self.ledger.log_folder(key)) if reader.config.report_to else train
-        history = logged(reader, examples, lambdas, run.seed, self.ledger.resume_folder(key))
+        resume, logs = self.ledger.resume_folder(key), self.ledger.log_folder(key)
+        history = train(reader, examples, lambdas, run.seed, resume, logs)
         if lost := history.counts["answers_in_no_window"]:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
         folder = self.ledger.weights_folder(key)
-
         data = self.datasets.describe(reader.config.train_data, len(examples))
 
         def save() -> str:
@@ -144,7 +133,7 @@ class Worker:
         settings = reader.config.model_dump(mode="json", exclude={"parameters"})
         record = TrainingRecord(
             inputs=key.inputs,
-            provenance=provenance(reader.hardware.describe(), reader.hardware.precision, history.seconds),
+            provenance=provenance(reader.hardware, history.seconds),
             weights=from_main(save),
             settings=public(settings | {"models": [run.model], "lambdas": dict(lambdas)}),
             data=data,
@@ -161,13 +150,9 @@ class Worker:
         is_clean = test.view.name == CLEAN
         clean = None if is_clean else self._evaluate(reader, training, replace(test, view=View(CLEAN))).rows
         key, examples, started = self.keys.evaluation(training, test), self.datasets.for_test(test), time.perf_counter()
-        record = EvaluationRecord(
-            rows=evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean),
-            inputs=key.inputs,
-            provenance=_since(reader.hardware, started),
-            weights=self.ledger.weights_of(training),
-            data=self.datasets.describe(test.data, len(examples)),
-        )
+        rows = evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean)
+        data, made = self.datasets.describe(test.data, len(examples)), _made(key, reader.hardware, started)
+        record = EvaluationRecord(rows=rows, data=data, weights=self.ledger.weights_of(training), **made)
         self.ledger.store.write(key.name, record)
         return record
 
@@ -176,13 +161,9 @@ class Worker:
             raise PerturbQAError("A model that writes has no distributions over a passage; leave them out of its job")
         key, started = self.keys.distributions(training), time.perf_counter()
         views = [self.datasets.view_of(replace(DISTRIBUTIONS_TEST, view=v)) for v in self.keys.distribution_views()]
-        record = DistributionsRecord(
-            distributions=evaluation.distributions(reader, self.datasets.for_test(DISTRIBUTIONS_TEST), views),
-            inputs=key.inputs,
-            provenance=_since(reader.hardware, started),
-            weights=self.ledger.weights_of(training),
-        )
-        self.ledger.store.write(key.name, record)
+        found = evaluation.distributions(reader, self.datasets.for_test(DISTRIBUTIONS_TEST), views)
+        weights, made = self.ledger.weights_of(training), _made(key, reader.hardware, started)
+        self.ledger.store.write(key.name, DistributionsRecord(distributions=found, weights=weights, **made))
 
     def _first_time(self, what: object) -> bool:
         is_new = what not in self._checked
@@ -190,5 +171,6 @@ class Worker:
         return is_new
 
 
-def _since(hardware: Hardware, started: float) -> Provenance:
-    return provenance(hardware.describe(), hardware.precision, time.perf_counter() - started)
+def _made(key: Key, hardware: Hardware, started: float) -> dict[str, Any]:
+    """What every record holds."""
+    return {"inputs": key.inputs, "provenance": provenance(hardware, time.perf_counter() - started)}

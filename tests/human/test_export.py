@@ -76,7 +76,7 @@ def test_no_file_names_a_folder_of_the_machine(tmp_path):
 
 
 def test_the_key_names_a_data_set_of_the_hub_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr("perturbqa.commands.human.locate", lambda *_: locate("sample_dev"))
+    monkeypatch.setattr("perturbqa.study.datasets.locate", lambda *_: locate("sample_dev"))
     cli("human", "export", "owner/name:validation", "--out", tmp_path, "--per-perturbation", 2)
     assert read_kit(tmp_path).source == "owner/name:validation"
 

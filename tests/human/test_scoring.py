@@ -75,15 +75,15 @@ def scores_of_tasks(kit, people_are_right, model_is_right):
 @pytest.mark.parametrize(("tasks", "wilsons"), [(3, 43.85), (30, 88.65)])
 def test_tasks_that_are_all_right_justify_no_more_than_wilsons_interval(kit, tasks, wilsons):
     result = scores_of_tasks(kit, [True] * tasks, model_is_right=False)
-    assert result.f1_interval == pytest.approx((wilsons, 100), abs=0.01)
-    assert result.model_f1_interval == pytest.approx((0, 100 - wilsons), abs=0.01)
-    assert result.model_lead_interval == pytest.approx((-100, 100 - 2 * wilsons), abs=0.01)
+    assert result["f1_interval"] == pytest.approx((wilsons, 100), abs=0.01)
+    assert result["model_f1_interval"] == pytest.approx((0, 100 - wilsons), abs=0.01)
+    assert result["model_lead_interval"] == pytest.approx((-100, 100 - 2 * wilsons), abs=0.01)
 
 
 @pytest.mark.parametrize("tasks", [3, 10, 25])
 def test_intervals_cover_the_truth_and_stay_in_range(kit, tasks):
     """Exactly, over every number of right answers."""
-    found = [scores_of_tasks(kit, [n < right for n in range(tasks)], True).f1_interval for right in range(tasks + 1)]
+    found = [scores_of_tasks(kit, [n < right for n in range(tasks)], True)["f1_interval"] for right in range(tasks + 1)]
     assert all(0 <= low < high <= 100 for low, high in found)
     coverage = [
         sum(binom.pmf(right, tasks, truth / 100) for right, (low, high) in enumerate(found) if low <= truth <= high)
@@ -116,7 +116,7 @@ def test_added_spaces_cost_neither_people_nor_models(tmp_path):
     assert task.context[4:14] == "rock / pop"
     predictions = answers_in_file(write(tmp_path / "p.json", {task.id: "rock / pop"}), kit.tasks)
     result = score_answers(kit, [Answer(task, "a", (4, 14))], predictions)["del_que"]
-    assert (result.f1, result.model_f1) == (100, 100)
+    assert (result["f1"], result["model_f1"]) == (100, 100)
 
 
 def test_a_model_is_scored_on_the_answered_tasks(kit, folder, scripted, tiny_model, load_reader):

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 from support import ROOT
 
-from perturbqa.intervals import difference_interval, interval_of, joined, mean_interval, over_seeds, resampled_means
+from perturbqa.intervals import interval_of, joined, mean_interval, over_seeds, resampled_means
 
 
 def test_one_seeds_interval_agrees_with_scipy_and_widens_with_comparisons():
@@ -20,7 +20,7 @@ def test_one_seeds_intervals_are_bit_for_bit_those_of_the_first_release():
     """The lambda search chooses by them, so a change could orphan stored runs."""
     one, other = np.random.default_rng(7).normal(size=(2, 1, 230))
     assert mean_interval(one) == (-0.15541891465838847, -0.2703725206231127, -0.04195567386533645)
-    change = difference_interval(one, other, stream=3)
+    change = interval_of(resampled_means(one - other, stream=3))
     assert change == (-0.09624769173799394, -0.273518015266465, 0.06658249110705271)
 
 
@@ -34,7 +34,6 @@ def test_gaps_are_left_out():
 
 def test_intervals_are_paired():
     control = np.random.default_rng(1).normal(scale=30, size=(3, 50))
-    assert difference_interval(control + 2, control) == pytest.approx((2, 2, 2))
     assert resampled_means(control + 2) - resampled_means(control) == pytest.approx(2)
 
 

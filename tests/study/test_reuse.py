@@ -125,9 +125,9 @@ def moved_after_the_search(reopen, monkeypatch):
     assert study.lambdas(study.run("del_que")) == {"del_que": 2}
     shutil.rmtree(study.out / "checkpoints" / study.key(study.run("del_que")).folder)
 
-    def train_differently(reader, examples, lambdas, seed, folder):
+    def train_differently(reader, examples, lambdas, seed, *folders):
         trained_here.append((seed, dict(lambdas)))
-        return train(reader, examples[1:], lambdas, seed, folder)
+        return train(reader, examples[1:], lambdas, seed, *folders)
 
     monkeypatch.setattr(worker, "train", train_differently)
     return lambda: reopen(**settings), trained_here
