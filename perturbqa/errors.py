@@ -1,7 +1,8 @@
 """The error that users are meant to read."""
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class PerturbQAError(Exception):
@@ -16,6 +17,18 @@ def first_line(error: BaseException) -> str:
     """Another library's message, cut to fit in one of ours."""
     lines = str(error).strip().splitlines()
     return lines[0] if lines else type(error).__name__
+
+
+@contextmanager
+def refusing(what: object, *kinds: type[Exception], advice: str = "") -> Iterator[None]:
+    """Make an error of these kinds one of ours. With no kind it guards a user's code, whose error is named."""
+    caught = kinds or (Exception,)
+    try:
+        yield
+    except caught as error:
+        cause = getattr(error, "strerror", None) or first_line(error)
+        cause = cause if kinds else f"{type(error).__name__}: {first_line(error)}"
+        raise PerturbQAError(f"{what}: {cause}{advice and '; '}{advice}") from error
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:

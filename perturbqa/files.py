@@ -18,7 +18,7 @@ from pathlib import Path
 
 from safetensors import SafetensorError
 
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 from perturbqa.progress import say
 
 IsOurs = Callable[[Path], bool]
@@ -101,10 +101,9 @@ def _temporary_for(path: Path) -> Iterator[Path]:
     target = Path(os.path.realpath(path))
     temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        yield temporary
-    except (OSError, SafetensorError) as error:
-        raise PerturbQAError(f"Cannot write {path}: {getattr(error, 'strerror', None) or first_line(error)}") from error
+        with refusing(f"Cannot write {path}", OSError, SafetensorError):
+            target.parent.mkdir(parents=True, exist_ok=True)
+            yield temporary
     finally:
         with suppress(OSError):  # the error above says more than a failed clean-up would
             _remove_temporary(temporary)

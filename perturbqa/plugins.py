@@ -7,7 +7,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any, ClassVar, TypeVar
 
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 
 Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
@@ -73,8 +73,7 @@ def load_for_study(path: str) -> None:
         raise PerturbQAError(f"{path}: no such plugin file")
     token = _RUNNING.set(path)
     try:
-        runpy.run_path(str(file))
-    except Exception as error:
-        raise PerturbQAError(f"{path}: {type(error).__name__}: {first_line(error)}") from error
+        with refusing(path):
+            runpy.run_path(str(file))
     finally:
         _RUNNING.reset(token)

@@ -167,7 +167,7 @@ def test_a_function_that_fails_is_not_asked_again_what_it_answered(tmp_path, fai
     with pytest.raises((PerturbQAError, KeyboardInterrupt)) as error:
         perturbqa.audit(hosted, "spans.csv")
     assert error.value is failure or re.search(
-        "hosted failed on.*TimeoutError: too slow. Its 9 answers are kept", str(error.value)
+        "hosted failed on.*TimeoutError: too slow; its 9 answers are kept", str(error.value)
     )
     with (tmp_path / "out/audit/answers/hosted-1.jsonl").open("a") as file:
         file.write('\n{"cut sho')
@@ -193,7 +193,7 @@ def test_two_functions_answers_are_mixed_only_if_the_user_says_so(resume, asked)
 
 def test_a_call_that_got_no_answer_does_not_hide_the_earlier_ones():
     perturbqa.audit(lambda *_: "a", "spans.csv")
-    with pytest.raises(PerturbQAError, match="Its 0 answers"):
+    with pytest.raises(PerturbQAError, match="its 0 answers"):
         perturbqa.audit(lambda *_: 1 / 0, "spans.csv")
     assert "30 answers in an earlier call" in perturbqa.audit(lambda *_: 1 / 0, "spans.csv", resume=True).facts[0]
 

@@ -15,7 +15,7 @@ from typing import Any
 from perturbqa.config import Config
 from perturbqa.data.example import Example
 from perturbqa.data.options import named_by
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 from perturbqa.files import append_line, digest
 from perturbqa.model.replies import Reply, reply_row
 from perturbqa.perturbations.view import View
@@ -72,13 +72,9 @@ class Function:
     def _answer(self, example: Example, view: str) -> tuple[str, float | None]:
         arguments = [example.question, example.context, *([list(example.options)] if example.options else [])]
         if (key := digest(arguments)) not in self._answers:
-            try:
+            kept = f"its {len(self._answers):,} answers are kept, so audit it again to go on"
+            with refusing(f"{self.name} failed on question {example.id!r} under {view}", advice=kept):
                 self._answers[key] = _as_answer(self._function(*_fitted(self._function, arguments)), example.options)
-            except Exception as error:
-                raise PerturbQAError(
-                    f"{self.name} failed on question {example.id!r} under {view}: {type(error).__name__}: "
-                    f"{first_line(error)}. Its {len(self._answers):,} answers are kept; audit it again to go on"
-                ) from error
             append_line(self.path, json.dumps({key: self._answers[key], "unfinished": self._code}))
         return self._answers[key]
 

@@ -10,7 +10,7 @@ import numpy as np
 from perturbqa.data import limits
 from perturbqa.data.columns import require_columns
 from perturbqa.data.content import open_content
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 
 PARQUET = b"PAR1"
 
@@ -40,24 +40,21 @@ def frame_rows(frame: Any, source: str) -> Iterator[dict[str, Any]]:
 
 
 def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
-    import pyarrow as pa
     import pyarrow.parquet as pq
+    from pyarrow import ArrowException
 
-    try:
-        with open_content(path) as content:
-            metadata = pq.read_metadata(content)
-            names = list(require_columns(metadata.schema.to_arrow_schema().names, str(path)).values())
-            limits.require(metadata.num_rows, limits.ROWS, path, "rows")
-            size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
-            limits.require_size(size, path)
-            # A dictionary holds a repeated text once, and rows are unpacked one by one, so that a huge one stays one.
-            leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
-            texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.path in names]
-            for batch in pq.ParquetFile(content, read_dictionary=texts).iter_batches(64, columns=names):
-                for index in range(len(batch)):
-                    yield _plain(batch.slice(index, 1).to_pylist()[0])
-    except (pa.ArrowException, ValueError) as error:
-        raise PerturbQAError(f"{path}: damaged or cut-off Parquet file ({first_line(error)})") from error
+    with refusing(f"{path}: damaged or cut-off Parquet file", ArrowException, ValueError), open_content(path) as file:
+        metadata = pq.read_metadata(file)
+        names = list(require_columns(metadata.schema.to_arrow_schema().names, str(path)).values())
+        limits.require(metadata.num_rows, limits.ROWS, path, "rows")
+        size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
+        limits.require_size(size, path)
+        # A dictionary holds a repeated text once, and rows are unpacked one by one, so that a huge one stays one.
+        leaves = [metadata.schema.column(index) for index in range(metadata.num_columns)]
+        texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.path in names]
+        for batch in pq.ParquetFile(file, read_dictionary=texts).iter_batches(64, columns=names):
+            for index in range(len(batch)):
+                yield _plain(batch.slice(index, 1).to_pylist()[0])
 
 
 def _plain(value: Any) -> Any:

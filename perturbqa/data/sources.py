@@ -11,7 +11,7 @@ from typing import Any
 
 from perturbqa.data.content import blocks
 from perturbqa.data.frames import frame_kind, frame_rows
-from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.errors import PerturbQAError, first_line, refusing, suggestion
 from perturbqa.files import by_its_name, file_sha256, replacing, write_bytes
 from perturbqa.progress import say
 
@@ -129,7 +129,7 @@ def _is_saved(folder: Path) -> bool:
 def _from_disk(folder: Path, split: str = "") -> Path:
     import datasets  # slow to import
 
-    try:
+    with refusing(f"Cannot load {folder}", Exception):  # Arrow, fsspec and `datasets` each raise their own kinds
         saved = datasets.load_from_disk(str(folder))
         has_splits = isinstance(saved, datasets.DatasetDict)
         splits = saved if has_splits else {"train": saved, str(saved.split or "train"): saved}
@@ -138,8 +138,6 @@ def _from_disk(folder: Path, split: str = "") -> Path:
         asked = datasets.ReadInstruction.from_spec(split or next(iter(splits)))
         (part,) = asked.to_absolute({name: len(rows) for name, rows in splits.items()})
         dataset = splits[part.splitname].select(range(part.from_, part.to))
-    except Exception as error:  # Arrow, fsspec and `datasets` each raise their own kinds
-        raise PerturbQAError(f"Cannot load {folder}: {first_line(error)}") from error
     return _save(dataset, folder.resolve().name)
 
 

@@ -11,7 +11,7 @@ from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 from perturbqa.data import limits
 from perturbqa.data.cell_formats import DAMAGE, cell_name, filled_cells
 from perturbqa.data.content import ZIP, open_content
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 
 WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")  # how one begins: .xlsx and .ods, or .xls
 _NUMBER = regex.compile(r"(?:\p{Sc}\s?)?(?<![\d.,])(-?\d+(?:[.,]\d+)*?)(?:[.,]0+)?(?![.,]?\d)(?:\s?[%\p{Sc}])?")
@@ -27,7 +27,7 @@ def read_sheets(path: Path) -> list[Sheet]:
     """Those that are not hidden."""
     with open_content(path) as content:
         whole = content.read()
-    try:
+    with refusing(f"{path}: an unreadable workbook", CalamineError, *DAMAGE, advice="save the sheet as CSV"):
         formatted: dict[str, set[tuple[int, int]]] = {}
         extents: dict[str, tuple[int, int]] = {}
         for name, row, column, is_plain in filled_cells(whole):
@@ -37,8 +37,6 @@ def read_sheets(path: Path) -> list[Sheet]:
         book = CalamineWorkbook.from_filelike(io.BytesIO(whole))
         names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
         return [_sheet(path, book, name, formatted.get(name)) for name in names] or [Sheet("", [], {})]
-    except (CalamineError, *DAMAGE) as error:
-        raise PerturbQAError(f"{path}: an unreadable workbook ({first_line(error)}); save the sheet as CSV") from error
 
 
 def _sheet(path: Path, book: CalamineWorkbook, name: str, formatted: set[tuple[int, int]] | None) -> Sheet:

@@ -15,7 +15,7 @@ from accelerate.tracking import get_available_trackers
 from accelerate.utils import DistributedDataParallelKwargs, GradientAccumulationPlugin
 from torch import Tensor
 
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 from perturbqa.model.batching import Batch
 from perturbqa.model.dropout import FastDropout
 from perturbqa.model.hardware import new_accelerator, separate_state
@@ -37,7 +37,7 @@ class Engine:
         optimizer = torch.optim.Adam(self.parameters, lr=config.learning_rate, eps=1e-8, fused=True)
         module = _Logits(reader)
         with separate_state():
-            try:
+            with refusing(f"precision={hardware.precision}", ValueError):
                 self.accelerator = new_accelerator(
                     hardware.precision,
                     log_with=list(config.report_to) or None,
@@ -45,8 +45,6 @@ class Engine:
                     gradient_accumulation_plugin=GradientAccumulationPlugin(num_steps=1),  # whatever a launcher says
                     kwargs_handlers=[DistributedDataParallelKwargs(find_unused_parameters=True)],
                 )
-            except ValueError as error:
-                raise PerturbQAError(f"precision={hardware.precision}: {first_line(error)}") from error
             self._model, self.optimizer = self.accelerator.prepare(module, optimizer)
         self.scaler = self.accelerator.scaler
         if self.accelerator.num_processes > 1:

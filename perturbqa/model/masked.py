@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from perturbqa.data.sources import cache_folder
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, refusing
 from perturbqa.files import digest
 from perturbqa.model.revisions import revision_of
 from perturbqa.perturbations.natural import Blank
@@ -88,11 +88,9 @@ _load = lru_cache(maxsize=1)(_Loaded)
 @contextmanager
 def _cache() -> Iterator[sqlite3.Connection]:
     path = cache_folder() / "guesses.sqlite"
-    try:
+    advice = "delete this cache, or set PERTURBQA_CACHE_DIR to a folder on a local disk"
+    with refusing(path, OSError, sqlite3.Error, advice=advice):
         path.parent.mkdir(parents=True, exist_ok=True)
         with closing(sqlite3.connect(path, timeout=60)) as cache:
             cache.execute("CREATE TABLE IF NOT EXISTS guesses (key TEXT PRIMARY KEY, words TEXT)")
             yield cache
-    except (OSError, sqlite3.Error) as error:
-        advice = "delete this cache, or set PERTURBQA_CACHE_DIR to a folder on a local disk"
-        raise PerturbQAError(f"{path}: {first_line(error)}; {advice}") from error

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from perturbqa.data.example import Example
-from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.errors import PerturbQAError, refusing, suggestion
 from perturbqa.files import digest
 from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.natural import Guesser, Stock, blanks, stock_of
@@ -157,11 +157,8 @@ class View:
         extra = {"others": Others(self.others, less=example)} if takes_others(function) else {}
         if extra and not extra["others"]:
             raise PerturbQAError(f"Perturbation {step!r} draws on `others`, and there is no other example")
-        try:
+        with refusing(f"Perturbation {step!r} failed on question {example.id!r}"):
             result = function(example, rng, **extra)
-        except Exception as error:
-            cause = f"{type(error).__name__}: {first_line(error)}"
-            raise PerturbQAError(f"Perturbation {step!r} failed on question {example.id!r}: {cause}") from error
         return _as_perturbed(result, example, step)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import yaml
 
 from perturbqa.config import BY_NAME, Config, require_settings, validated
-from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.errors import PerturbQAError, first_line, refusing, suggestion
 from perturbqa.penalties import PENALTIES
 from perturbqa.perturbations.registry import PERTURBATIONS, is_natural, registered
 from perturbqa.plugins import load_for_study
@@ -135,15 +135,11 @@ def _preset_settings(preset: str | Path) -> dict[str, Any]:
     if preset in TRAINING_PRESETS:
         return _read_yaml(PRESET_FOLDER / f"{preset}.yaml")
     manifest = published_folder(preset) / MANIFEST
-    try:
+    with refusing(f"{manifest} is missing or damaged", OSError, ValueError, KeyError):
         content = json.loads(manifest.read_bytes())
         return stored_settings(content, _read_yaml(PRESET_FOLDER / f"{content['preset']}.yaml").get("revisions", {}))
-    except (OSError, ValueError, KeyError) as error:
-        raise PerturbQAError(f"{manifest} is missing or damaged: {first_line(error)}") from error
 
 
 def _read_yaml(path: Path) -> dict[str, Any]:
-    try:
+    with refusing(path, OSError):
         return _parse(path.read_bytes(), str(path))
-    except OSError as error:
-        raise PerturbQAError(f"{path}: {error.strerror}") from error

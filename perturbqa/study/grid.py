@@ -13,7 +13,7 @@ from unittest.mock import Mock
 import regex
 
 from perturbqa.config import Config
-from perturbqa.errors import PerturbQAError, first_line, suggestion
+from perturbqa.errors import PerturbQAError, first_line, refusing, suggestion
 from perturbqa.presets import as_settings, sources_folder
 from perturbqa.study.job import Job, Measurement
 
@@ -37,14 +37,10 @@ class Grid:
 class Notebook:
     def __init__(self, path: Path) -> None:
         self.path = path
-        try:
+        with refusing(path, OSError), refusing(f"{path} is not a Jupyter notebook", ValueError, KeyError, TypeError):
             cells = enumerate(json.loads(path.read_bytes())["cells"], 1)
             code = [(number, cell) for number, cell in cells if cell["cell_type"] == "code"]
             self._cells = [(number, cell["metadata"].get("tags", []), "".join(cell["source"])) for number, cell in code]
-        except OSError as error:
-            raise PerturbQAError(f"{path}: {error.strerror}") from error
-        except (ValueError, KeyError, TypeError) as error:
-            raise PerturbQAError(f"{path} is not a Jupyter notebook: {first_line(error)}") from error
 
     @classmethod
     def named(cls, name: str | Path) -> "Notebook":

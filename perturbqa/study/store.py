@@ -8,7 +8,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, first_line, refusing
 from perturbqa.files import by_its_name, remove_partials, write_bytes
 from perturbqa.presets import MANIFEST
 from perturbqa.progress import say
@@ -66,14 +66,10 @@ def _parse(path: Path, version: Hashable, kind: type[Record]) -> Record:
 
 def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
-    try:
+    with refusing(path, OSError, advice="`perturbqa reproduce` writes it"), refusing(f"{path} is damaged", ValueError):
         content = json.loads(path.read_bytes())
         _refuse_newer(path, content)
         return Manifest.model_validate(content)
-    except OSError as error:
-        raise PerturbQAError(f"{path}: {error.strerror}; `perturbqa reproduce` writes it") from error
-    except ValueError as error:
-        raise PerturbQAError(f"{path} is damaged: {first_line(error)}") from error
 
 
 def write_manifest(folder: Path, manifest: Manifest) -> None:

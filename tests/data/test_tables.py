@@ -92,7 +92,7 @@ def test_packed_files(tmp_path):
     assert read(tmp_path / "a.zip").examples == QUESTIONS
     with zipfile.ZipFile(tmp_path / "a.zip", "a") as archive:
         archive.writestr("[Content_Types].xml", "")
-    with pytest.raises(PerturbQAError, match="a.zip: an unreadable workbook .*; save the sheet as CSV"):
+    with pytest.raises(PerturbQAError, match="a.zip: an unreadable workbook: .*; save the sheet as CSV"):
         read(tmp_path / "a.zip")
 
 
