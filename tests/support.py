@@ -31,6 +31,14 @@ def paper_table(number, model):
     return own.pivot_table("mean", "trained_on", "tested_on", sort=False)
 
 
+def example_audit():
+    from perturbqa import Study
+    from perturbqa.auditing.audit import of_checkpoint
+
+    stored = Study("published/audit")
+    return of_checkpoint(stored, stored.config.models[0])
+
+
 def sample(part):
     return read(locate(f"sample_{part}")).examples
 

@@ -10,17 +10,17 @@ import torch
 import transformers
 from browser import browser, page  # noqa: F401
 from scipy.stats import binomtest
-from support import REAL_DATA, cli, example, needs_real_data, sample, write, write_csv
+from support import REAL_DATA, cli, example, example_audit, needs_real_data, sample, write, write_csv
 
 import perturbqa
 from perturbqa.auditing.audit import Audit
-from perturbqa.auditing.example import DATA, MODEL, example_audit
 from perturbqa.auditing.measures import MEASURES, ViewResult
 from perturbqa.auditing.report import report, summary, write_page
 from perturbqa.metrics import f1
 from perturbqa.perturbations.view import View
 from perturbqa.study.records import DataUsed, Rows
 
+MODEL, DATA = "distilbert/distilbert-base-cased-distilled-squad", "sample_dev"
 VIEWS = ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
 ATTACK = "<img src=x onerror=alert(1)> </p><script>alert(1)</script> {{7*7}} $x$ &amp;"
 
@@ -226,7 +226,7 @@ def test_a_page_that_the_user_or_an_earlier_version_wrote_or_edited_is_kept(tmp_
 
 def test_the_stored_example_fits_todays_sample_and_perturbations():
     audit = example_audit()
-    for view in list(audit.views.values())[1:]:
+    for view in audit.views.values():
         scores = {
             case.perturbed.original.id: f1(case.perturbed.answer_text(case.after.span), case.perturbed.original.answers)
             for case in view.cases

@@ -1,6 +1,6 @@
 """Run an audit. It is a study with one untrained model, so it has records, and resumes."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from pathlib import Path
@@ -11,7 +11,6 @@ import numpy as np
 
 from perturbqa.auditing.function import Function
 from perturbqa.auditing.measures import MEASURES, ViewResult, abstentions
-from perturbqa.config import Config
 from perturbqa.data.example import Example, subsample
 from perturbqa.data.reading import printable
 from perturbqa.data.sources import SAMPLES
@@ -24,8 +23,8 @@ from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.presets import settings_in
 from perturbqa.privacy import public_names, without_folder
 from perturbqa.study.datasets import count_shared, shared_note
-from perturbqa.study.job import UNTRAINED, Questions, Test
-from perturbqa.study.records import DataUsed, EvaluationRecord, ReplyRows, Rows
+from perturbqa.study.job import UNTRAINED, Job, Test
+from perturbqa.study.records import DataUsed, ReplyRows, Rows
 from perturbqa.study.study import Study
 
 Model = str | Path | Callable[..., Any]
@@ -42,7 +41,7 @@ _OTHERS_SCORES = {
     "written": ("accuracy", "f1_with_abstention"),
     "chosen": ("f1", "f1_with_abstention"),
 }
-_NEED_CONFIDENCE = ("confidence", "sure", "sure_when_clean", "repeats_confidently")
+_NEED_CONFIDENCE = ("entropy", "confidence", "sure", "sure_when_clean", "repeats_confidently")
 _ARGUMENTS = ("models", "dev_data", "conditions")
 _SHOWN_SETTINGS = ("max_length", "entropy_over", "keep_answer", "spacing", "language")
 
@@ -105,62 +104,46 @@ def audit(
     given |= {"dev_data": data, "conditions": [UNTRAINED], "search": [], "search_size": 0}
     given |= {"models": models} if models else {}
     study = Study("paper", out=out or DEFAULT_OUT, data_dir=data_dir, **given)
-    controls = OPTION_CONTROLS if study.datasets.reading(study.config.dev_data).examples[0].options else {}
-    views = [*map(study.config.view, (CLEAN, *study.config.perturbations)), *map(View, controls)]
-    tests = [Test(study.config.dev_data, view) for view in views]
-    asked = study.job(UNTRAINED, 0, tests).tests
     functions = {role: Function(own, study.out / role, resume) for role, own in roles.items() if callable(own)}
-    study.complete(study.job(UNTRAINED, 0, tests, model=name) for name in models)
+    study.complete(_job(study, name) for name in models)
     audits = [
-        _of_function(study, functions[role], asked)
-        if callable(own)
-        else _of_checkpoint(study, str(own), asked, public_names(models))
+        _of_function(study, functions[role]) if callable(own) else of_checkpoint(study, str(own))
         for role, own in roles.items()
     ]
-    trained = study.datasets.reading(study.config.train_data).examples if "train_data" in given else []
-    if count := count_shared(subsample(trained, study.config.train_size), study.datasets.for_test(asked[0])):
-        trained_on, note = without_folder(study.config.train_data), shared_note(count, audits[0].data.name)
-        audits[0].warnings.append(f"If this model was trained on {trained_on}: {note}")
+    if "train_data" in given:
+        trained = subsample(study.datasets.reading(study.config.train_data).examples, study.config.train_size)
+        if count := count_shared(trained, study.datasets.for_test(_job(study).tests[0])):
+            trained_on, note = without_folder(study.config.train_data), shared_note(count, audits[0].data.name)
+            audits[0].warnings.append(f"If this model was trained on {trained_on}: {note}")
     for function in functions.values():
         function.finish()
     return replace(audits[0], baseline=audits[-1]) if baseline is not None else audits[0]
 
 
-def from_records(
-    model: str, config: Config, records: Mapping[str, EvaluationRecord], examples: Sequence[Example]
-) -> Audit:
-    """`records` are by view. They hold no passage, so answers are compared with the `examples` of their file."""
-    clean = records[CLEAN]
-    result = _from_rows(model, config, {name: own.rows for name, own in records.items()}, clean.data, examples)
-    if result.kind == "marked" and np.maximum(clean.rows.confidence, clean.rows.first_position).mean() < _GUESSING:
+def of_checkpoint(study: Study, model: str) -> Audit:
+    """From the study's records. If it is a published one, no model is needed."""
+    job, config = _job(study, model), study.config
+    records = [study.evaluation(job.run, test) for test in job.tests]
+    clean, made, asked = records[0].rows, records[0].provenance, study.datasets.for_test(job.tests[0])
+    result = _from_rows(study, public_names(config.models).get(model, model), [own.rows for own in records])
+    if result.kind == "marked" and np.maximum(clean.confidence, clean.first_position).mean() < _GUESSING:
         result.warnings.append(
             "The model is all but guessing on the clean questions. Its QA head may have been saved before it was "
             "trained. Do not read the other views as sensitivity."
         )
-    result.facts.insert(0, f"Model: {model}, at revision {clean.weights[:12]}")
+    if result.kind != "chosen" and not study.manifest:
+        result.warnings.extend(_long_answers(study, model, asked))
+    result.facts.insert(0, f"Model: {result.model}, at revision {records[0].weights[:12]}")
     if result.kind != "marked":
-        result.facts.append(f"Prompt: {template_for(config.prompt, examples[0])!r}")
-    made = clean.provenance
+        result.facts.append(f"Prompt: {template_for(config.prompt, asked[0])!r}")
     result.facts.append(f"Run on {made.hardware} in {made.precision}, {made.finished[:10]}")
     return result
 
 
-def _of_checkpoint(study: Study, model: str, tests: Sequence[Questions], names: Mapping[str, str]) -> Audit:
-    records = {test.view.name: study.evaluation(study.run(UNTRAINED, model=model), test) for test in tests}
-    result = from_records(
-        names.get(model, model), study.config, records, study.datasets.reading(tests[0].data).examples
-    )
-    if result.kind != "chosen" and (warning := _long_answers(study, model, study.datasets.for_test(tests[0]))):
-        result.warnings.append(warning)
-    return result
-
-
-def _of_function(study: Study, function: Function, tests: Sequence[Questions]) -> Audit:
-    datasets, asked = study.datasets, study.datasets.for_test(tests[0])
-    rows = {test.view.name: function.rows(asked, datasets.view_of(test), study.config) for test in tests}
-    lacks = ("entropy", *(() if function.gave_confidence else _NEED_CONFIDENCE))
-    data, whole = datasets.describe(tests[0].data, len(asked)), datasets.reading(tests[0].data).examples
-    result = _from_rows(function.name, study.config, rows, data, whole, lacks)
+def _of_function(study: Study, function: Function) -> Audit:
+    datasets = study.datasets
+    rows = [function.rows(datasets.for_test(test), datasets.view_of(test), study.config) for test in _job(study).tests]
+    result = _from_rows(study, function.name, rows, ("entropy",) if function.gave_confidence else _NEED_CONFIDENCE)
     earlier = f", which gave {function.resumed:,} answers in an earlier call" if function.resumed else ""
     result.facts.insert(0, f"Model: the Python function {function.name}{earlier}")
     if function.gave_confidence and function.lacking_confidence:
@@ -168,30 +151,31 @@ def _of_function(study: Study, function: Function, tests: Sequence[Questions]) -
     return result
 
 
-def _from_rows(
-    model: str,
-    config: Config,
-    rows: Mapping[str, Rows],
-    data: DataUsed,
-    examples: Sequence[Example],
-    lacks: tuple[str, ...] = (),
-) -> Audit:
-    clean, by_id = rows[CLEAN], {example.id: example for example in examples}
-    asked = [by_id[name] for name in clean.id]
-    kind: Kind = "chosen" if asked[0].options else "written" if isinstance(clean, ReplyRows) else "marked"
-    names = (CLEAN, *config.perturbations, *(name for name in OPTION_CONTROLS if name in rows))
-    shown, lacks = {name: config.view(name).drawing_on(examples) for name in names}, (*lacks, *_OTHERS_SCORES[kind])
-    views = {name: ViewResult(asked, view, rows[name], clean, lacks) for name, view in shown.items()}
-    warnings = [_NO_EVIDENCE] if data.name in SAMPLES else []
-    warnings += _flaws([own for own in rows.values() if isinstance(own, ReplyRows)], kind)
+def _job(study: Study, model: str | None = None) -> Job:
+    """Its first test is the clean one."""
+    config = study.config
+    controls = OPTION_CONTROLS if study.datasets.reading(config.dev_data).examples[0].options else {}
+    views = [*map(config.view, (CLEAN, *config.perturbations)), *map(View, controls)]
+    return study.job(UNTRAINED, 0, [Test(config.dev_data, view) for view in views], model=model)
+
+
+def _from_rows(study: Study, model: str, rows: Sequence[Rows], lacks: tuple[str, ...] = ()) -> Audit:
+    """`rows` follow the tests of `_job`."""
+    config, datasets, tests = study.config, study.datasets, _job(study).tests
+    asked, examples = datasets.for_test(tests[0]), datasets.reading(config.dev_data).examples
+    data = datasets.describe(config.dev_data, len(asked))
+    kind: Kind = "chosen" if asked[0].options else "written" if isinstance(rows[0], ReplyRows) else "marked"
+    views = {
+        test.view.name: ViewResult(asked, datasets.view_of(test), own, rows[0], (*lacks, *_OTHERS_SCORES[kind]))
+        for test, own in zip(tests, rows, strict=True)
+    }
+    warnings = [_NO_EVIDENCE] if config.dev_data in SAMPLES else []
+    warnings += _flaws([own for own in rows if isinstance(own, ReplyRows)], kind)
     warnings += [f"Language: {warning}."] if (warning := config.text_language.warning_for(examples)) else []
     settings = config.select(*(_SHOWN_SETTINGS if kind == "marked" else _SHOWN_SETTINGS[2:]))
-    facts = [
-        f"Questions: {data.used:,} of {data.questions:,}"
-        + " (eval_size=null takes all)" * (data.used < data.questions),
-        "Settings: " + ", ".join(f"{name}={value}" for name, value in settings.items()),
-    ]
-    data = data.model_copy(update={"name": without_folder(data.name)})
+    hint = " (eval_size=null takes all)" if data.used < data.questions else ""
+    shown = ", ".join(f"{name}={value}" for name, value in settings.items())
+    facts = [f"Questions: {data.used:,} of {data.questions:,}{hint}", f"Settings: {shown}"]
     chances = [100 * own.options.count(own.answers[0]) / len(own.options) for own in asked if own.options]
     chance = fmean(chances) if chances else None
     return Audit(model, kind, data, views, facts, warnings, _is_squad_dev(examples), chance)
@@ -214,7 +198,7 @@ def _flaws(views: Sequence[ReplyRows], kind: Kind) -> Iterator[str]:
             yield f"{len(ids):,} of {len(views) * len(views[0].id):,} {flaw} (first: {first})."
 
 
-def _long_answers(study: Study, model: str, examples: Sequence[Example]) -> str | None:
+def _long_answers(study: Study, model: str, examples: Sequence[Example]) -> Iterator[str]:
     """A warning if the model is not allowed to give some questions any of their accepted answers."""
     from perturbqa.model.loading import load_tokenizer  # reading a stored study should not wait for torch
 
@@ -224,12 +208,11 @@ def _long_answers(study: Study, model: str, examples: Sequence[Example]) -> str 
         return len(tokenizer.tokenize(f" {answer}", verbose=False))  # with its space, as inside a passage
 
     shortest = [min(map(length, example.answers), default=0) for example in examples]
-    if max(shortest) <= limit:
-        return None
-    return (
-        f"{sum(tokens > limit for tokens in shortest):,} of {len(examples):,} answers exceed max_answer_length={limit} "
-        f"tokens, so the model cannot give them whole and F1 is too low. Raise it: the longest has {max(shortest):,}."
-    )
+    if over := sum(tokens > limit for tokens in shortest):
+        yield (
+            f"{over:,} of {len(examples):,} answers exceed max_answer_length={limit} tokens, so the model cannot give "
+            f"them whole and F1 is too low. Raise it: the longest has {max(shortest):,}."
+        )
 
 
 def _is_squad_dev(examples: Sequence[Example]) -> bool:

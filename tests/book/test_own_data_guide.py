@@ -6,9 +6,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from support import ROOT, sample, write_csv
+from support import ROOT, example_audit, sample, write_csv
 
-from perturbqa.auditing.example import example_audit
 from perturbqa.auditing.report import summary
 
 GUIDE = ROOT / "book" / "guide" / "own.md"
