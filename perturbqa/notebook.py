@@ -23,20 +23,6 @@ from perturbqa.progress import is_watched_notebook
 from perturbqa.study.grid import assigned, require_parameters
 from perturbqa.study.study import Study
 
-__all__ = [
-    "PER_MODEL",
-    "Findings",
-    "about",
-    "flush_drive",
-    "interval_table",
-    "open_study",
-    "own_result",
-    "plot_intervals",
-    "refuse_unknown_parameters",
-    "stop_unless",
-    "styled",
-]
-
 _GPU_PRESETS = ("colab", "full", "paper", "t4")
 _PAPERMILLS_OWN = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")
 

@@ -8,18 +8,19 @@ from functools import partial
 from itertools import chain, count, filterfalse
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import pandas as pd
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from perturbqa.auditing.audit import Audit
 from perturbqa.auditing.measures import CONFIDENT, SCORES, Case, ViewResult
-from perturbqa.auditing.templates import label, render
 from perturbqa.data.sources import title_of
 from perturbqa.display.html import Html, table, with_interval
 from perturbqa.files import write_bytes
 from perturbqa.intervals import Interval
 from perturbqa.perturbations.natural import OLD_ANSWER, OLD_ANSWER_LEGEND
-from perturbqa.perturbations.registry import OPTION_CONTROLS, OPTIONS_ONLY, PAPER, ROTATED, natural_names
+from perturbqa.perturbations.registry import OPTION_CONTROLS, OPTIONS_ONLY, PAPER, PERTURBATIONS, ROTATED, natural_names
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.results.paper import PAPER_CEILING, untreated
 from perturbqa.study.search import ENTROPY_MARGIN
@@ -31,6 +32,16 @@ _TITLES |= {"repeats": "same answer, %", "repeats_confidently": "same and sure, 
 _DECIMALS = dict.fromkeys(SCORES, 1) | {"entropy": 2, "confidence": 2}  # a share has none
 _NO_VALUE, _NOT_TESTED = "–", "not tested"
 _QUESTION = "Is the model still sure when the text is destroyed?"
+_VIEWS = {
+    "del_func": "Function words deleted",
+    "del_que": "Question deleted",
+    "shuf_word": "Words shuffled",
+    "shuf_sent": "Sentences shuffled",
+    "near_miss": "Names and numbers swapped",
+    "near_miss_local": "Names and numbers of the answer's sentence swapped",
+    "mlm_question": "A question's word replaced",
+    "del_answer": "Answer deleted",
+}
 _SURE = (
     f"Sure means a confidence of {CONFIDENT} or more: the model finds its answer likelier than all others together. "
     "A model that stays sure has not noticed the damage."
@@ -54,8 +65,8 @@ _NOT_COMPARABLE = (
 
 def summary(audit: Audit) -> str:
     text, answers = partial(pd.DataFrame.to_string, index_names=False), _answers(audit)
-    width = max((len(label(name)) + 1 for name in answers), default=0)
-    lines = (f"{label(name) + ':':{width}} {answer}" for name, answer in answers.items())
+    width = max((len(_label(name)) + 1 for name in answers), default=0)
+    lines = (f"{_label(name) + ':':{width}} {answer}" for name, answer in answers.items())
     parts = [f"{_QUESTION}\n{_subject(audit)}", "\n".join(lines)]
     parts += map(_wrapped, filter(None, [_definition(audit), _of_options(audit)]))
     parts += [_wrapped(f"Warning: {warning}") for warning in _warnings(audit)]
@@ -78,7 +89,7 @@ def report(audit: Audit) -> Html:
         tables += [table(_frame(audit, measures, "+"), title, note) for measures in (SCORES, _SHARES)]
     if audit.is_on_squad_dev:
         tables += _papers_tables(audit)
-    return render(
+    return _render(
         "report.html",
         audit=audit,
         question=_QUESTION,
@@ -101,13 +112,25 @@ def write_page(audit: Audit, folder: str | Path) -> Path:
 
     The same audit makes the same page. Any other content may be another audit's or the user's, so it keeps its name.
     """
-    whole = render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit))
+    whole = _render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit))
     page, folder = whole.markup.encode(errors="replace"), Path(folder).expanduser()
     same = (path for path in sorted(folder.glob("audit*.html")) if path.is_file() and path.read_bytes() == page)
     names = (folder / (f"audit-{number}.html" if number > 1 else "audit.html") for number in count(1))
     path = next(chain(same, filterfalse(os.path.lexists, names)))
     write_bytes(path, page)
     return path
+
+
+def _render(name: str, **values: Any) -> Html:
+    """Templates escape whatever they are given, so users' text stays text."""
+    loader = FileSystemLoader(Path(__file__).with_name("assets"))
+    environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
+    return Html(environment.get_template(name).render(label=_label, **values))
+
+
+def _label(view: str) -> str:
+    is_ours = view in _VIEWS and view not in PERTURBATIONS.known()
+    return f"{_VIEWS[view] if is_ours else 'Your perturbation'} ({view})"
 
 
 def _subject(audit: Audit) -> str:

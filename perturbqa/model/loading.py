@@ -12,14 +12,7 @@ from typing import Any
 import huggingface_hub
 import torch
 import transformers
-from transformers import (
-    AutoConfig,
-    AutoModelForCausalLM,
-    AutoModelForMaskedLM,
-    AutoModelForQuestionAnswering,
-    AutoModelForSeq2SeqLM,
-    AutoTokenizer,
-)
+from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.model.revisions import refuse_adapter, unmerged
@@ -49,7 +42,7 @@ def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
 def load_model(name: str | Path, revision: str | None, new_head_seed: int | None) -> Any:
     torch.manual_seed(new_head_seed or 0)
     # Two labels, start and end, whatever a classifier or a ranker had.
-    model, missing = _load(AutoModelForQuestionAnswering, name, revision, num_labels=2)
+    model, missing = _load(transformers.AutoModelForQuestionAnswering, name, revision, num_labels=2)
     if lost := [key for key in missing if key.startswith(f"{model.base_model_prefix}.") and "pooler" not in key]:
         raise PerturbQAError(f"{name}: the checkpoint lacks weights of its encoder, such as {lost[0]}")
     saved_as = ", ".join(model.config.architectures or [])
@@ -72,7 +65,7 @@ def load_writing_model(name: str | Path, revision: str | None, dtype: torch.dtyp
 
 
 def load_masked_model(name: str | Path, revision: str | None) -> Any:
-    model, missing = _load(AutoModelForMaskedLM, name, revision)
+    model, missing = _load(transformers.AutoModelForMaskedLM, name, revision)
     if missing:
         raise PerturbQAError(f"{name} cannot be the mlm_model: it lacks weights that guess words, such as {missing[0]}")
     return model

@@ -10,7 +10,6 @@ from typing import Literal
 from perturbqa.data.example import Example, Span
 from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.perturbed import Perturbed, char_map_of, joined, rearrange, same_but_for_spaces
-from perturbqa.perturbations.shuffle import shuffle_in_place
 from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sentences, space_between
 
 KeepAnswer = bool | Literal["first"]
@@ -60,9 +59,9 @@ def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
     order = list(spans)
     if _reads_as(text, spans, spans[:1] * len(spans)):
         return order
-    shuffle_in_place(order, rng)
+    rng.shuffle(order)
     while _reads_as(text, order, spans):
-        shuffle_in_place(order, rng)
+        rng.shuffle(order)
     return order
 
 

@@ -17,20 +17,10 @@ Perturbation = Callable[..., Perturbed | Example | str | tuple[str, str]]
 BuiltIn = Callable[..., Perturbed]
 P = TypeVar("P", bound=Perturbation)
 
-PAPER: dict[str, BuiltIn] = {
-    "del_func": del_func,
-    "del_que": del_que,
-    "shuf_word": shuf_word,
-    "shuf_sent": shuf_sent,
-}
+PAPER: dict[str, BuiltIn] = {own.__name__: own for own in (del_func, del_que, shuf_word, shuf_sent)}
 # These names are not reserved: a user's function takes their place.
-NATURAL: dict[str, BuiltIn] = {
-    "near_miss": near_miss,
-    "near_miss_local": near_miss_local,
-    "mlm_question": mlm_question,
-    "del_answer": del_answer,
-}
-CONTROLS: dict[str, BuiltIn] = {"respace": respace, "despace": despace}
+NATURAL: dict[str, BuiltIn] = {own.__name__: own for own in (near_miss, near_miss_local, mlm_question, del_answer)}
+CONTROLS: dict[str, BuiltIn] = {own.__name__: own for own in (respace, despace)}
 DISTRACTOR = "add-distractor"  # no function can have this name, so reserving it takes none from a user
 ROTATED, OPTIONS_ONLY = "rotate-options", "options-only"
 OPTION_CONTROLS: dict[str, BuiltIn] = {

@@ -8,17 +8,3 @@ from perturbqa.results.protocols import predictions
 from perturbqa.results.rules import claims, paper_claims
 from perturbqa.results.runs import words
 from perturbqa.results.selective import auroc, mean_risk
-
-__all__ = [
-    "auroc",
-    "changes",
-    "claims",
-    "estimates",
-    "learnt",
-    "mean_risk",
-    "paper_claims",
-    "paper_rows",
-    "predictions",
-    "untouched",
-    "words",
-]

@@ -74,6 +74,10 @@ def changes(
     return as_frame(found, [*by, of])
 
 
+def gain(rows: pd.DataFrame, measure: Measure, condition: str, against: str = "none") -> pd.DataFrame:
+    return changes(rows[rows["condition"].isin([condition, against])], measure, ["model"], against=against)
+
+
 def _control_for(labels: dict[str, Any], controls: Sequence[Group], nothing: pd.DataFrame) -> pd.DataFrame:
     """The group with these labels. `none` has no entropy term, so it also stands for any settings of one."""
 

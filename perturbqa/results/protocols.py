@@ -5,7 +5,7 @@ from operator import gt, lt
 
 import pandas as pd
 
-from perturbqa.results.estimation import Measure, changes, estimates
+from perturbqa.results.estimation import estimates, gain
 from perturbqa.results.pooled import untouched
 from perturbqa.results.rules import FAILS, HOLDS, NOT_TESTED, OPEN, judge
 from perturbqa.results.selective import mean_risk
@@ -33,10 +33,6 @@ def _even_mix(rows: pd.DataFrame) -> pd.DataFrame:
     sets = rows.groupby("kind")["data"].transform("nunique")
     questions = rows.groupby(["model", "condition", "seed", "data"])["unit"].transform("size")
     return rows.assign(share=0.5 / sets / questions) if rows["kind"].nunique() == 2 else rows[:0]
-
-
-def gain(rows: pd.DataFrame, measure: Measure, condition: str, against: str = "none") -> pd.DataFrame:
-    return changes(rows[rows["condition"].isin([condition, against])], measure, ["model"], against=against)
 
 
 def judge_predictions(rows: pd.DataFrame, *parts: Part) -> pd.DataFrame:

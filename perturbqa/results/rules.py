@@ -11,15 +11,15 @@ import pandas as pd
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.intervals import joined
 from perturbqa.perturbations.registry import PAPER
-from perturbqa.results.estimation import changes, estimates, summary
+from perturbqa.results.estimation import changes, estimates, gain, summary
 from perturbqa.results.learning import learnt, learnt_draws
 from perturbqa.results.paper import READERS, rows_of_tables, untreated
 from perturbqa.results.pooled import judged_rows
 from perturbqa.study.job import UNTRAINED
+from perturbqa.study.search import LEARNT
 from perturbqa.study.study import Study
 
 HOLDS, FAILS, OPEN, NOT_TESTED = "holds", "does not hold", "inconclusive", "not tested"
-LEARNT = 50  # percent
 _CORRECTED_DRAWS = 20_000  # a corrected interval ends far out in the tails
 _BERTS = ("bert-base-uncased", "bert-base-cased", "paper's BERT")
 _ROBERTAS = ("roberta-base", "paper's RoBERTa")
@@ -40,10 +40,10 @@ class Evidence:
         self._rows = rows[rows["condition"] != UNTRAINED]
 
     def ood(self) -> pd.DataFrame:
-        return self._judged(self._gain(self._rows.query("kind == 'foreign'")), operator.lt, 1)
+        return self._judged(gain(self._rows.query("kind == 'foreign'"), "f1", "all"), operator.lt, 1)
 
     def adversarial(self) -> pd.DataFrame:
-        return self._judged(self._gain(self._rows.query("kind == 'adversarial'")), operator.lt, 1)
+        return self._judged(gain(self._rows.query("kind == 'adversarial'"), "f1", "all"), operator.lt, 1)
 
     def degraded(self) -> pd.DataFrame:
         """One comparison that holds is enough, and the claim fails only if all do. The largest loss stands for them."""
@@ -74,7 +74,7 @@ class Evidence:
         return self._judged(self._learnt.query("condition == 'all'"), operator.gt, LEARNT)
 
     def clean(self) -> pd.DataFrame:
-        return self._judged(self._gain(self._dev.query("view == 'clean'")), operator.gt, -1)
+        return self._judged(gain(self._dev.query("view == 'clean'"), "f1", "all"), operator.gt, -1)
 
     def encoder(self) -> pd.DataFrame:
         share = self._learnt.query("condition == case == 'shuf_sent'")
@@ -89,10 +89,6 @@ class Evidence:
     @cached_property
     def _learnt(self) -> pd.DataFrame:
         return learnt(self._dev).rename(columns={"view": "case"})
-
-    @staticmethod
-    def _gain(rows: pd.DataFrame) -> pd.DataFrame:
-        return changes(rows[rows["condition"].isin(["none", "all"])], "f1", by=["model"])
 
     def _judged(self, found: pd.DataFrame, meets: Callable[[float, float], bool], bound: float) -> pd.DataFrame:
         found = found.reindex(columns=_COLUMNS)

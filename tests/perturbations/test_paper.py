@@ -139,3 +139,15 @@ def test_keeping_the_first_answer_frees_the_others():
     assert all("red fox" in text for text in shuffles)
     assert not all("grey owls" in text for text in shuffles)
     assert all("grey owls" in perturb(both, "shuf_word", seed).context for seed in range(20))
+
+
+@pytest.mark.parametrize(
+    "space", ["\u00a0", "\u2009", "\u202f", "\u3000", "\u0085", " \u00a0", "\u00a0 ", "\u00a0\u00a0"]
+)
+@pytest.mark.parametrize("start", ["Z", "Plan Z", "Plan É", "plan z", "Plan ZZ"])
+@pytest.mark.parametrize("name", ["del_func", "shuf_word", "shuf_sent"])
+def test_a_wide_space_before_a_full_stop_is_a_space(name, start, space):
+    """After a capital, it makes sentencex panic."""
+    text = f"{start}{space}. The end"
+    wide, plain = (perturb(example(own), name).context for own in (text, text.replace(space, " " * len(space))))
+    assert wide.split() == plain.split()
