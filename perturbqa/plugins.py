@@ -5,12 +5,11 @@ import runpy
 from collections.abc import Callable, Iterable
 from contextvars import ContextVar
 from pathlib import Path
-from typing import Any, ClassVar, TypeVar
+from typing import Any, ClassVar
 
 from perturbqa.errors import PerturbQAError, refusing
 
 Function = Callable[..., Any]
-F = TypeVar("F", bound=Function)
 
 _RUNNING: ContextVar[str | None] = ContextVar("plugin", default=None)
 _PLUGIN_MODULE = "<run_path>"  # as runpy names it
@@ -28,7 +27,7 @@ class Registry:
         self.versions: dict[int, str | None] = {}  # by the function's id
         Registry.every.append(self)
 
-    def add(self, function: F, version: object = None) -> F:
+    def add(self, function: Function, version: object = None) -> Function:
         name = getattr(function, "__name__", "")
         if not re.fullmatch(r"[A-Za-z]\w*", name) or name in self._reserved:
             raise PerturbQAError(

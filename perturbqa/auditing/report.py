@@ -31,7 +31,6 @@ _TITLES = {"f1": "F1", "f1_with_abstention": "F1, no answer as 0", "sure": "sure
 _TITLES |= {"repeats": "same answer, %", "repeats_confidently": "same and sure, %"}
 _DECIMALS = dict.fromkeys(SCORES, 1) | {"entropy": 2, "confidence": 2}  # a share has none
 _NO_VALUE, _NOT_TESTED = "–", "not tested"
-_QUESTION = "Is the model still sure when the text is destroyed?"
 _VIEWS = {
     "del_func": "Function words deleted",
     "del_que": "Question deleted",
@@ -63,48 +62,50 @@ _NOT_COMPARABLE = (
 )
 
 
+class _Wording:
+    """The sentences that the summary and the page share."""
+
+    def __init__(self, audit: Audit) -> None:
+        self.question = "Is the model still sure when the text is destroyed?"
+        self.subject = f"{audit.model} on {title_of(audit.data.name)}"
+        self.answers = {n: _answer(view) for n, view in audit.views.items() if n not in (CLEAN, *OPTION_CONTROLS)}
+        self.is_sure = "sure" not in audit.views[CLEAN].lacks
+        self.definition = _SURE if self.is_sure else _ANSWERS
+        self.of_options, self.warnings = _of_options(audit), _warnings(audit)
+        self.scale, self.legend = _scale(audit), f"{_REPEATS} {_ABSTAINS[audit.kind]}"
+        self.notes = [f"Reading the data: {note}" for note in audit.data.notes]
+
+
 def summary(audit: Audit) -> str:
-    text, answers = partial(pd.DataFrame.to_string, index_names=False), _answers(audit)
-    width = max((len(_label(name)) + 1 for name in answers), default=0)
-    lines = (f"{_label(name) + ':':{width}} {answer}" for name, answer in answers.items())
-    parts = [f"{_QUESTION}\n{_subject(audit)}", "\n".join(lines)]
-    parts += map(_wrapped, filter(None, [_definition(audit), _of_options(audit)]))
-    parts += [_wrapped(f"Warning: {warning}") for warning in _warnings(audit)]
-    parts += [text(_frame(audit, SCORES)), text(_frame(audit, _SHARES))]
-    parts.append(_wrapped(f"{_scale(audit)} {_legend(audit)}"))
+    said, text = _Wording(audit), partial(pd.DataFrame.to_string, index_names=False)
+    wrapped = partial(textwrap.fill, width=100, break_on_hyphens=False)
+    width = max((len(_label(name)) + 1 for name in said.answers), default=0)
+    lines = (f"{_label(name) + ':':{width}} {answer}" for name, answer in said.answers.items())
+    parts = [f"{said.question}\n{said.subject}", "\n".join(lines)]
+    parts += map(wrapped, filter(None, [said.definition, said.of_options]))
+    parts += [wrapped(f"Warning: {warning}") for warning in said.warnings]
+    parts += [text(_frame(audit, SCORES)), text(_frame(audit, _SHARES)), wrapped(f"{said.scale} {said.legend}")]
     if audit.baseline:
         parts += [f"Minus {audit.baseline.model}:", text(_frame(audit, SCORES, "+")), text(_frame(audit, _SHARES, "+"))]
     if audit.is_on_squad_dev:
         parts.append(f"F1 beside the paper's Table 4:\n{text(_beside_paper(audit, 'f1'))}")
-    parts.append("\n".join([audit.facts[1], *_notes(audit)]))
+    parts.append("\n".join([audit.facts[1], *said.notes]))
     return "\n\n".join(parts).replace("\u00a0", " ")
 
 
 def report(audit: Audit) -> Html:
     """For a notebook or a page. It brings its own styles."""
-    tables = [table(_frame(audit, SCORES), "Accuracy and doubt", _scale(audit))]
-    shares = [table(_frame(audit, _SHARES), "Habits of answering", _legend(audit))]
+    said = _Wording(audit)
+    tables = [table(_frame(audit, SCORES), "Accuracy and doubt", said.scale)]
+    shares = table(_frame(audit, _SHARES), "Habits of answering", said.legend)
     if audit.baseline:
         title, note = f"This model minus {audit.baseline.model}", "95% intervals, paired by question."
         tables += [table(_frame(audit, measures, "+"), title, note) for measures in (SCORES, _SHARES)]
     if audit.is_on_squad_dev:
         tables += _papers_tables(audit)
-    return _render(
-        "report.html",
-        audit=audit,
-        question=_QUESTION,
-        subject=_subject(audit),
-        answers=_answers(audit),
-        definition=_definition(audit),
-        is_sure=_has(audit, "sure"),
-        of_options=_of_options(audit),
-        warnings=_warnings(audit),
-        tables=tables,
-        shares=shares,
-        surest={name: _surest(cases) for name in _answers(audit) if (cases := audit.views[name].cases)},
-        abstains=_abstains(audit),
-        notes=_notes(audit),
-    )
+    surest = {name: _surest(cases) for name in said.answers if (cases := audit.views[name].cases)}
+    shown = {"tables": tables, "shares": shares, "surest": surest, "abstains": _abstains(audit)}
+    return _render("report.html", audit=audit, **vars(said), **shown)
 
 
 def write_page(audit: Audit, folder: str | Path) -> Path:
@@ -112,7 +113,7 @@ def write_page(audit: Audit, folder: str | Path) -> Path:
 
     The same audit makes the same page. Any other content may be another audit's or the user's, so it keeps its name.
     """
-    whole = _render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit))
+    whole = _render("page.html", title=f"Audit of {_Wording(audit).subject}", report=report(audit))
     page, folder = whole.markup.encode(errors="replace"), Path(folder).expanduser()
     same = (path for path in sorted(folder.glob("audit*.html")) if path.is_file() and path.read_bytes() == page)
     names = (folder / (f"audit-{number}.html" if number > 1 else "audit.html") for number in count(1))
@@ -133,14 +134,6 @@ def _label(view: str) -> str:
     return f"{_VIEWS[view] if is_ours else 'Your perturbation'} ({view})"
 
 
-def _subject(audit: Audit) -> str:
-    return f"{audit.model} on {title_of(audit.data.name)}"
-
-
-def _answers(audit: Audit) -> dict[str, str]:
-    return {name: _answer(view) for name, view in audit.views.items() if name not in (CLEAN, *OPTION_CONTROLS)}
-
-
 def _answer(view: ViewResult) -> str:
     tested, unchanged = len(view.cases), view.rows.changed.count(False)
     if not tested:
@@ -152,14 +145,6 @@ def _answer(view: ViewResult) -> str:
     if (before := view.abstained(when_clean=True)) or view.abstained():
         answer += f"; abstains on {view.abstained():,} of {tested:,}, against {before:,} when clean"
     return f"{answer} (it could not change {unchanged:,} more)" if unchanged else answer
-
-
-def _has(audit: Audit, measure: str) -> bool:
-    return measure not in audit.views[CLEAN].lacks
-
-
-def _definition(audit: Audit) -> str:
-    return _SURE if _has(audit, "sure") else _ANSWERS
 
 
 def _of_options(audit: Audit) -> str:
@@ -183,44 +168,24 @@ def _surest(cases: Sequence[Case]) -> list[Case]:
     return sorted(answered, key=lambda case: (-case.after.confidence, not case.is_same))[:_CASES_PER_VIEW]
 
 
-def _abstention_warnings(audit: Audit) -> list[str]:
-    if audit.kind != "marked" or not _abstains(audit):
-        return []
-    clean = audit.views[CLEAN]
-    destroyed = [view for name, view in audit.views.items() if name != CLEAN]
-    return [
-        f"The model abstains, or says that there is no answer, on {clean.abstained():,} of {len(clean.cases):,} clean "
-        f"questions and {sum(view.abstained() for view in destroyed):,} of "
-        f"{sum(len(view.cases) for view in destroyed):,} destroyed ones. There, F1 and confidence are those of a span "
-        "that it did not choose, and low entropy means that it is sure of having no answer."
-    ]
-
-
 def _scale(audit: Audit) -> str:
     unit, ceiling = "nats for each token" if audit.kind == "written" else "nats", fmean(audit.views[CLEAN].rows.ceiling)
-    of_a_checkpoint = (
-        f"Entropy is in {unit}, from 0 for certainty to {ceiling:.2f} for none. "
-        f"Confidence is the probability of {_CONFIDENCE[audit.kind]}. "
-    )
-    return f"{of_a_checkpoint * _has(audit, 'entropy')}Brackets are 95% intervals over questions." + (
-        f" {OLD_ANSWER_LEGEND}" if audit.views.keys() & natural_names() else ""
-    )
-
-
-def _legend(audit: Audit) -> str:
-    return f"{_REPEATS} {_ABSTAINS[audit.kind]}"
-
-
-def _notes(audit: Audit) -> list[str]:
-    return [f"Reading the data: {note}" for note in audit.data.notes]
-
-
-def _wrapped(text: str) -> str:
-    return textwrap.fill(text, 100, break_on_hyphens=False)
+    scale = f"Entropy is in {unit}, from 0 for certainty to {ceiling:.2f} for none. "
+    scale += f"Confidence is the probability of {_CONFIDENCE[audit.kind]}. "
+    scale = "" if "entropy" in audit.views[CLEAN].lacks else scale
+    old_answer = f" {OLD_ANSWER_LEGEND}" if audit.views.keys() & natural_names() else ""
+    return f"{scale}Brackets are 95% intervals over questions.{old_answer}"
 
 
 def _warnings(audit: Audit) -> list[str]:
-    warnings = [*_abstention_warnings(audit), *audit.warnings]
+    warnings, (clean, *destroyed) = list(audit.warnings), audit.views.values()
+    if audit.kind == "marked" and _abstains(audit):
+        warnings[:0] = [
+            f"The model abstains, or says that there is no answer, on {clean.abstained():,} of {len(clean.cases):,} "
+            f"clean questions and {sum(view.abstained() for view in destroyed):,} of "
+            f"{sum(len(view.cases) for view in destroyed):,} destroyed ones. There, F1 and confidence are those of a "
+            "span that it did not choose, and low entropy means that it is sure of having no answer."
+        ]
     if audit.baseline:
         warnings += [f"Of the baseline: {text}" for text in _warnings(audit.baseline) if text not in warnings]
     if (rise := audit.change(CLEAN, "entropy")) and rise.low > ENTROPY_MARGIN:

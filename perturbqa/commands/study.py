@@ -87,23 +87,15 @@ def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> 
 @click.option("--run", "number", type=click.IntRange(0), help="A number from `plan`, in place of those three.")
 @click.option("--evaluate/--no-evaluate", default=True, show_default=True, help="Also score the run on its test sets.")
 @with_study
-def train(
-    study: "Study",
-    declared: Callable[[], Grid],
-    condition: str | None,
-    seed: int | None,
-    model: str | None,
-    number: int | None,
-    evaluate: bool,
-) -> None:
+def train(study: "Study", declared: Callable[[], Grid], number: int | None, evaluate: bool, **run: Any) -> None:
     """Do one run, and print the folder of its Hugging Face checkpoint."""
     config = study.config
-    if number is None and condition:
+    if number is None and run["condition"]:
         tests = [Test(config.dev_data, view) for view in (CLEAN, *config.perturbations)]
         tests += [Test(data, kind="foreign") for data in config.ood_data]
         tests += [Test(data, kind="adversarial") for data in config.adversarial_data]
-        job = study.job(condition, seed, tests, model=model, distributions=True)
-    elif number is None or condition or model or seed is not None:
+        job = study.job(**run, tests=tests, distributions=True)
+    elif number is None or any(given is not None for given in run.values()):
         raise PerturbQAError("Name the run either by --condition, with --seed and --model, or by --run")
     elif number < len(jobs := study.in_order(declared().jobs)):
         job = jobs[number]

@@ -36,9 +36,8 @@ def paragraph(text: str, lead: str = "") -> Html:
     return Html(f"<p>{f'<strong>{escape(lead)}</strong> ' if lead else ''}{escape(text)}</p>")
 
 
-def bullets(items: Iterable[str], lead: str = "") -> Html:
-    listed = Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
-    return paragraph("", lead) + listed if lead else listed
+def bullets(items: Iterable[str]) -> Html:
+    return Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
 
 
 def marked(text: str, span: Span) -> str:
@@ -47,11 +46,11 @@ def marked(text: str, span: Span) -> str:
     return f"{before}<mark>{inside}</mark>{after}" if inside else before + after
 
 
-def with_interval(interval: Interval, spec: str, unit: str = "") -> str:
+def with_interval(interval: Interval, spec: str) -> str:
     if math.isnan(interval.value):
         return "–"
     spec = spec.replace(".", "z.")  # no -0.0
-    return f"{interval.value:{spec}}{unit} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
+    return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
 def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:

@@ -1,18 +1,19 @@
 """The export folder: what is handed out, and the answer key, which is not."""
 
-import json
 from collections import Counter
 from pathlib import Path
-from typing import Any
 
 from pydantic import ValidationError
 
+from perturbqa.data.example import Example
 from perturbqa.data.json_values import json_values
 from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
 from perturbqa.human.pages import volunteer_page
 from perturbqa.human.tasks import FORMAT_VERSION, Kit
+from perturbqa.perturbations.export import squad_json
+from perturbqa.perturbations.perturbed import Perturbed
 
 KEY = "answer_key.json"
 PAGE = "volunteer.html"
@@ -21,10 +22,12 @@ MODEL_INPUTS = "model_inputs.json"
 
 def write_kit(kit: Kit, folder: Path) -> list[str]:
     """Write the files that the folder lacks, and return notes on the export. No file is ever replaced."""
+    # By task id, so that predictions for the unperturbed questions cannot be scored by mistake.
+    asked = (Example(task.id, task.question, task.context) for task in kit.tasks)
     contents = {
         KEY: kit.model_dump_json(indent=1).encode(),  # first: it marks a half-written folder as this study's
         PAGE: volunteer_page(kit).encode(),
-        MODEL_INPUTS: json.dumps(_model_inputs(kit)).encode(),
+        MODEL_INPUTS: squad_json(map(Perturbed.unchanged, asked), kit.study),
     }
     if folder.exists() and not folder.is_dir():
         raise PerturbQAError(f"{folder} is a file; choose a folder")
@@ -55,12 +58,3 @@ def read_kit(folder: Path) -> Kit:
     except ValidationError as error:
         problem = error.errors()[0]
         raise PerturbQAError(f"{path}, {'.'.join(map(str, problem['loc']))}: {problem['msg']}") from None
-
-
-def _model_inputs(kit: Kit) -> dict[str, Any]:
-    """SQuAD JSON by task id, so that predictions for the unperturbed questions cannot be scored by mistake."""
-    paragraphs = [
-        {"context": task.context, "qas": [{"id": task.id, "question": task.question, "answers": []}]}
-        for task in kit.tasks
-    ]
-    return {"version": "1.1", "data": [{"title": kit.study, "paragraphs": paragraphs}]}

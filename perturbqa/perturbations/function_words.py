@@ -29,16 +29,6 @@ WORD_CLASSES = {
 
 FUNCTION_WORDS = frozenset(word for words in WORD_CLASSES.values() for word in words.split())
 
-_ALSO_NAMES = frozenset({"May", "Will"})
-
-
-def is_function_word(word: str, *, starts_sentence: bool) -> bool:
-    if len(word) > 1 and word.isupper():  # US, WHO, IT
-        return False
-    if word in _ALSO_NAMES and not starts_sentence:
-        return False
-    return normalized(word) in FUNCTION_WORDS
-
 
 def normalized(word: str) -> str:
     return unicodedata.normalize("NFC", word).lower().replace("’", "'")

@@ -12,7 +12,7 @@ from perturbqa.data.example import Example
 from perturbqa.data.scripts import has_own_marks
 from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
-from perturbqa.perturbations.function_words import FUNCTION_WORDS, is_function_word, normalized
+from perturbqa.perturbations.function_words import FUNCTION_WORDS, normalized
 from perturbqa.progress import say
 
 # English prose has 30 to 45% and its neighbours, which share words such as "in" and "was", under 15%.
@@ -39,7 +39,8 @@ class Language:
 
     def is_function_word(self, word: str, *, starts_sentence: bool) -> bool:
         if self.function_words is None:
-            return is_function_word(word, starts_sentence=starts_sentence)
+            is_name = (len(word) > 1 and word.isupper()) or (word in ("May", "Will") and not starts_sentence)  # US, WHO
+            return not is_name and normalized(word) in FUNCTION_WORDS
         if self.is_english:
             return normalized(word) in self.function_words
         dotted = normalized(unicodedata.normalize("NFC", word).replace("İ", "i").replace("I", "ı"))

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import cache, partial
-from typing import TypeVar, overload
+from typing import Any
 
 from perturbqa.data.example import Example
 from perturbqa.perturbations.natural import add_distractor, del_answer, mlm_question, near_miss, near_miss_local
@@ -15,7 +15,6 @@ from perturbqa.plugins import Registry
 
 Perturbation = Callable[..., Perturbed | Example | str | tuple[str, str]]
 BuiltIn = Callable[..., Perturbed]
-P = TypeVar("P", bound=Perturbation)
 
 PAPER: dict[str, BuiltIn] = {own.__name__: own for own in (del_func, del_que, shuf_word, shuf_sent)}
 # These names are not reserved: a user's function takes their place.
@@ -31,11 +30,7 @@ _RESERVED = PAPER | CONTROLS | OPTION_CONTROLS | {DISTRACTOR: add_distractor}
 PERTURBATIONS = Registry("perturbation", reserved=[*_RESERVED, "clean", "none", "all", "untrained"])
 
 
-@overload
-def register(function: P, *, version: object = None) -> P: ...
-@overload
-def register(*, version: object) -> Callable[[P], P]: ...
-def register(function: P | None = None, *, version: object = None) -> P | Callable[[P], P]:
+def register(function: Perturbation | None = None, *, version: object = None) -> Callable[..., Any]:
     """Add `function(example, rng)` as a perturbation under its own name. Use it as a decorator.
 
     The function returns the new context, a `(question, context)` tuple, an `Example` or a `Perturbed`.
