@@ -1,13 +1,11 @@
-"""What a step reports: its point on each curve, or that it went wrong."""
+"""What a step reports: its point on each curve."""
 
 from collections.abc import Mapping, Sequence
 
 import torch
 
 from perturbqa.config import Config
-from perturbqa.errors import PerturbQAError
 from perturbqa.model.losses import objective
-from perturbqa.model.reader import Reader
 
 Values = dict[str, float | None]
 """By curve. None where the step had no window for a term."""
@@ -22,11 +20,3 @@ def step_values(means: Sequence[Sequence[float] | None], lambdas: Mapping[str, f
             values[f"penalty/{name}"] = -mean[0] if mean else None
     terms = torch.tensor([mean[0] if mean else 0.0 for mean in means])
     return values | {"loss": objective(terms, terms.new_tensor(list(lambdas.values()))).item()}
-
-
-def diverged(reader: Reader, lambdas: Mapping[str, float], seed: int, step: int) -> PerturbQAError:
-    return PerturbQAError(
-        f"The loss or its gradient is not finite at step {step + 1} (model {reader.model.name_or_path}, "
-        f"seed {seed}, lambdas {dict(lambdas)}, learning_rate {reader.config.learning_rate}, "
-        f"precision {reader.hardware.precision}); try a lower learning_rate or precision=fp32"
-    )

@@ -17,7 +17,7 @@ from torch import Tensor
 
 from perturbqa.errors import PerturbQAError, refusing
 from perturbqa.model.batching import Batch
-from perturbqa.model.dropout import FastDropout
+from perturbqa.model.cpu_kernels import FastDropout
 from perturbqa.model.hardware import new_accelerator, separate_state
 from perturbqa.model.reader import Reader
 from perturbqa.model.steps import Step
@@ -64,9 +64,14 @@ class Engine:
         counts = dict(zip(step.counts, self._total(list(step.counts.values())).tolist(), strict=True))
         return [mean if windows else None for mean, windows in pairs], Counter(counts)
 
-    def has_diverged(self, loss: float, gradient_norm: Tensor) -> bool:
+    def require_finite(self, loss: float, gradient_norm: Tensor, step: int, run: str) -> None:
         # Under fp16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
-        return not math.isfinite(loss) or not (self.scaler or math.isfinite(gradient_norm))
+        if not math.isfinite(loss) or not (self.scaler or math.isfinite(gradient_norm)):
+            raise PerturbQAError(
+                f"The loss or its gradient is not finite at step {step + 1} (model {self._reader.model.name_or_path}, "
+                f"{run}, learning_rate {self._reader.config.learning_rate}, "
+                f"precision {self._reader.hardware.precision}); try a lower learning_rate or precision=fp32"
+            )
 
     @contextmanager
     def tracking(self, folder: Path, first_step: int, run_id: str, settings: Mapping[str, Any]) -> Iterator[Log]:

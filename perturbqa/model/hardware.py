@@ -18,7 +18,7 @@ from accelerate.state import AcceleratorState, GradientState
 
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
-from perturbqa.model.linear import FastLinear
+from perturbqa.model.cpu_kernels import FastLinear
 from perturbqa.progress import process_count, say
 
 T = TypeVar("T")

@@ -14,7 +14,7 @@ from torch import Tensor
 from perturbqa.data.example import Example
 from perturbqa.model.batching import Batch
 from perturbqa.model.checkpoints import Checkpoints, History
-from perturbqa.model.curves import Values, diverged, step_values
+from perturbqa.model.curves import Values, step_values
 from perturbqa.model.engine import Engine
 from perturbqa.model.losses import cross_entropy, entropy, objective
 from perturbqa.model.reader import Reader
@@ -65,8 +65,7 @@ class Trainer:
         self.reader.model.train()
         values, counts = self.backward(examples, epoch, step)
         norm = self.engine.accelerator.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
-        if self.engine.has_diverged(values["loss"] or 0, norm):
-            raise diverged(self.reader, self.lambdas, self.seed, step)
+        self.engine.require_finite(values["loss"] or 0, norm, step, f"seed {self.seed}, lambdas {dict(self.lambdas)}")
         self.optimizer.param_groups[0]["lr"] = learning_rate  # a prepared scheduler would step once per process
         self.optimizer.step()
         return values | {"learning_rate": learning_rate}, counts

@@ -8,8 +8,7 @@ import torch
 
 from perturbqa.model import hardware
 from perturbqa.model.batching import Padding, Row, micro_batches
-from perturbqa.model.dropout import FastDropout
-from perturbqa.model.linear import FastLinear
+from perturbqa.model.cpu_kernels import FastDropout, FastLinear
 from perturbqa.model.windows import Window
 
 
