@@ -64,12 +64,12 @@ class Engine:
         counts = dict(zip(step.counts, self._total(list(step.counts.values())).tolist(), strict=True))
         return [mean if windows else None for mean, windows in pairs], Counter(counts)
 
-    def require_finite(self, loss: float, gradient_norm: Tensor, step: int, run: str) -> None:
+    def require_finite(self, loss: float, norm: Tensor, step: int, seed: int, lambdas: Mapping[str, float]) -> None:
         # Under fp16 an overflowing gradient is routine: the scaler skips the step and lowers its scale.
-        if not math.isfinite(loss) or not (self.scaler or math.isfinite(gradient_norm)):
+        if not math.isfinite(loss) or not (self.scaler or math.isfinite(norm)):
             raise PerturbQAError(
                 f"The loss or its gradient is not finite at step {step + 1} (model {self._reader.model.name_or_path}, "
-                f"{run}, learning_rate {self._reader.config.learning_rate}, "
+                f"seed {seed}, lambdas {dict(lambdas)}, learning_rate {self._reader.config.learning_rate}, "
                 f"precision {self._reader.hardware.precision}); try a lower learning_rate or precision=fp32"
             )
 

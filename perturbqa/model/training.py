@@ -65,7 +65,7 @@ class Trainer:
         self.reader.model.train()
         values, counts = self.backward(examples, epoch, step)
         norm = self.engine.accelerator.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
-        self.engine.require_finite(values["loss"] or 0, norm, step, f"seed {self.seed}, lambdas {dict(self.lambdas)}")
+        self.engine.require_finite(values["loss"] or 0, norm, step, self.seed, self.lambdas)
         self.optimizer.param_groups[0]["lr"] = learning_rate  # a prepared scheduler would step once per process
         self.optimizer.step()
         return values | {"learning_rate": learning_rate}, counts
