@@ -125,10 +125,11 @@ class Writer:
             positions = (mask.cumsum(1) - 1).clamp(min=0)
             return {"input_ids": padded(rows), "attention_mask": mask, "position_ids": positions, "logits_to_keep": 1}
         encoder, settings = self.model.get_encoder(), self.model.generation_config
-        if self.hardware.device.type == "cpu":  # one prompt fills a core, and needs neither padding nor a mask
-            states = padded([encoder(input_ids=row[None])[0][0] for row in rows])
-        else:
-            states = encoder(input_ids=padded(rows), attention_mask=mask)[0]
+        # One prompt fills a core, and more would only add padding.
+        size = torch.get_num_threads() if self.hardware.device.type == "cpu" else len(rows)
+        groups = ((padded(rows[n : n + size]), mask[n : n + size]) for n in range(0, len(rows), size))
+        encoded = (encoder(input_ids=ids, attention_mask=own[:, : ids.shape[1]])[0] for ids, own in groups)
+        states = padded([row for own in encoded for row in own])
         start = [
             token for token in (settings.decoder_start_token_id, settings.forced_bos_token_id) if token is not None
         ]

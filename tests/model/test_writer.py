@@ -56,7 +56,8 @@ def questions(kind):
 
 
 @pytest.mark.parametrize("kind", MODELS)
-def test_a_written_answer_is_the_greedy_one_with_the_probability_of_all_its_tokens(load, kind):
+def test_a_written_answer_is_the_greedy_one_with_the_probability_of_all_its_tokens(load, kind, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: 3)  # so that prompts of unequal length are read together
     writer, examples, lengths = load(kind), questions(kind), set()
     ends = torch.tensor(writer.model.generation_config.eos_token_id).flatten().tolist() + [
         writer.tokenizer.eos_token_id
