@@ -178,7 +178,12 @@ def fall_by_the_cue(model=ROBERTA):
 
 
 def with_and_without_the_cue():
-    f1 = cells_of("spacing")["rows"].query("model == @ROBERTA").groupby(["test", "condition"])["f1"].mean()
+    f1 = (
+        cells_of("spacing")["rows"]
+        .query("model == @ROBERTA and train_size == 4000")
+        .groupby(["test", "condition"])["f1"]
+        .mean()
+    )
     assert f1["NQ, despace", "tokenized"] > f1["NQ", "natural"]  # "undoes it"
     return f1["NQ", "tokenized"], f1["NQ", "natural"], f1["NQ, despace", "tokenized"]
 
@@ -496,7 +501,7 @@ def spacing():
     rows, verdicts, of_the_cue = map(cells_of("spacing").get, ["rows", "verdicts", "of_the_cue"])
     small, nq = "tinyroberta-squad2", paper_table(5, ROBERTA)["nq"]
     assert verdicts.groupby("model")["verdict"].agg(list).to_dict() == {
-        ROBERTA: ["holds", "holds"],
+        ROBERTA: ["holds", "holds", "does not hold"],
         small: ["does not hold", "does not hold", "inconclusive"],
     }
     cued, plain, despaced = with_and_without_the_cue()
@@ -505,8 +510,14 @@ def spacing():
     yield from (fall_on_nq(), fall_by_the_cue(), fall_by_the_cue(small))
     yield f"the paper's {nq['none'] - nq['shuf_sent']:.0f} points"
 
-    entropy = rows.pivot_table("entropy", "test", ["condition", "train_size"])
-    short, long, base = (entropy["tokenized", size] for size in (600, 3600, 4000))
+    early = of_the_cue.query("model == @ROBERTA and examples == '600' and test == 'NQ'").iloc[0]
+    stored = study("published/spacing_base")
+    steps = min(len(stored.training(job.run).curves["loss"]) for job in stored.grid("spacing").jobs)
+    assert verdicts.query("model == @ROBERTA")["low"].iloc[2] > 0  # "raises"
+    yield f"After only {steps} steps the cue already changes its F1 on NQ by {told(early)}"
+
+    entropy = rows.pivot_table("entropy", "test", ["condition", "model", "train_size"])
+    short, long, base = (entropy["tokenized"][own] for own in [(small, 600), (small, 3600), (ROBERTA, 4000)])
     assert entropy["natural"].min().min() > 7 and base[["respace", "NQ"]].min() > rows["ceiling"].max() - 0.01
     yield "at {NQ:.1f}, the highest possible, on respaced text and on NQ, and at {shuf_sent:.1f} on".format(**base)
     yield f"{short['NQ']:.1f} after the short training, and {long['NQ']:.1f} after the long"

@@ -87,7 +87,9 @@ def test_the_pages_command_gives_the_stored_runs_of_roberta_with_each_spacing():
     )
     made = [(job.run.model, job.run.settings(grid.study.config)) for job in grid.jobs]
     assert [(model, own.spacing, own.train_size, own.entropy_share, own.precision) for model, own in made] == [
-        ("FacebookAI/roberta-base", spacing, 4000, 1, "fp32") for spacing in ("natural", "tokenized")
+        ("FacebookAI/roberta-base", spacing, size, 1, "fp32")
+        for size in (600, 4000)
+        for spacing in ("natural", "tokenized")
     ]
     stored = Study("published/spacing_base")
     stored.complete_all(done := stored.grid("spacing"))
