@@ -26,8 +26,8 @@ def refusing(what: object, *kinds: type[Exception], advice: str = "") -> Iterato
     try:
         yield
     except caught as error:
-        cause = getattr(error, "strerror", None) or first_line(error)
-        cause = cause if kinds else f"{type(error).__name__}: {first_line(error)}"
+        said = first_line(error)
+        cause = (getattr(error, "strerror", None) or said) if kinds else f"{type(error).__name__}: {said}"
         raise PerturbQAError(f"{what}: {cause}{advice and '; '}{advice}") from error
 
 

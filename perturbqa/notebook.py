@@ -11,11 +11,11 @@ from IPython import get_ipython
 from IPython.display import display
 
 from perturbqa.config import require_settings
-from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style
-from perturbqa.display.findings import Findings, own_result
+from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style  # noqa: F401
+from perturbqa.display.findings import Findings, own_result  # noqa: F401
 from perturbqa.display.html import paragraph
-from perturbqa.display.origin import about
-from perturbqa.display.tables import interval_table, styled
+from perturbqa.display.origin import about  # noqa: F401
+from perturbqa.display.tables import interval_table, styled  # noqa: F401
 from perturbqa.errors import PerturbQAError
 from perturbqa.presets import as_settings, load_config, settings_in
 from perturbqa.privacy import public

@@ -61,14 +61,14 @@ def rows(spans, confidence, first_position=None, changed=None):
 
 
 def audit_of(examples, clean, perturbed, **fields):
-    rows = {"clean": clean, "del_que": perturbed}
-    views = {name: ViewResult(examples, View(name), own, clean, ["accuracy"]) for name, own in rows.items()}
+    views = {"clean": ViewResult(examples, View("clean"), clean, ["accuracy"])}
+    views["del_que"] = ViewResult(examples, View("del_que"), perturbed, ["accuracy"], views["clean"])
     data = DataUsed(name=f"{ATTACK}.csv".replace("/", ""), sha256="", official=None, questions=4, used=4, notes=[])
     return Audit(ATTACK, "marked", data, views, ["", ATTACK], [ATTACK], **{"is_on_squad_dev": False} | fields)
 
 
 def clean_view(own):
-    return ViewResult([example("The cat.", "cat", id=name) for name in own.id], View("clean"), own, own, [])
+    return ViewResult([example("The cat.", "cat", id=name) for name in own.id], View("clean"), own, [])
 
 
 def test_counts_and_shares_by_hand():

@@ -41,7 +41,7 @@ _OTHERS_SCORES = {
     "written": ("accuracy", "f1_with_abstention"),
     "chosen": ("f1", "f1_with_abstention"),
 }
-_NEED_CONFIDENCE = ("entropy", "confidence", "sure", "sure_when_clean", "repeats_confidently")
+_NEED_CONFIDENCE = ("confidence", "sure", "sure_when_clean", "repeats_confidently")
 _ARGUMENTS = ("models", "dev_data", "conditions")
 _SHOWN_SETTINGS = ("max_length", "entropy_over", "keep_answer", "spacing", "language")
 
@@ -141,9 +141,11 @@ def of_checkpoint(study: Study, model: str) -> Audit:
 
 
 def _of_function(study: Study, function: Function) -> Audit:
-    datasets = study.datasets
-    rows = [function.rows(datasets.for_test(test), datasets.view_of(test), study.config) for test in _job(study).tests]
-    result = _from_rows(study, function.name, rows, ("entropy",) if function.gave_confidence else _NEED_CONFIDENCE)
+    tests = _job(study).tests
+    asked = study.datasets.for_test(tests[0])
+    rows = [function.rows(asked, study.datasets.view_of(test), study.config) for test in tests]
+    lacks = ("entropy", *(() if function.gave_confidence else _NEED_CONFIDENCE))
+    result = _from_rows(study, function.name, rows, lacks)
     earlier = f", which gave {function.resumed:,} answers in an earlier call" if function.resumed else ""
     result.facts.insert(0, f"Model: the Python function {function.name}{earlier}")
     if function.gave_confidence and function.lacking_confidence:
@@ -165,10 +167,9 @@ def _from_rows(study: Study, model: str, rows: Sequence[Rows], lacks: tuple[str,
     asked, examples = datasets.for_test(tests[0]), datasets.reading(config.dev_data).examples
     data = datasets.describe(config.dev_data, len(asked))
     kind: Kind = "chosen" if asked[0].options else "written" if isinstance(rows[0], ReplyRows) else "marked"
-    views = {
-        test.view.name: ViewResult(asked, datasets.view_of(test), own, rows[0], (*lacks, *_OTHERS_SCORES[kind]))
-        for test, own in zip(tests, rows, strict=True)
-    }
+    lacks, views = (*lacks, *_OTHERS_SCORES[kind]), dict[str, ViewResult]()
+    for test, own in zip(tests, rows, strict=True):
+        views[test.view.name] = ViewResult(asked, datasets.view_of(test), own, lacks, views.get(CLEAN))
     warnings = [_NO_EVIDENCE] if config.dev_data in SAMPLES else []
     warnings += _flaws([own for own in rows if isinstance(own, ReplyRows)], kind)
     warnings += [f"Language: {warning}."] if (warning := config.text_language.warning_for(examples)) else []

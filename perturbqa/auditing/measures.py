@@ -10,7 +10,7 @@ from perturbqa.data.example import Example, Span
 from perturbqa.intervals import Array, Interval, bounded_mean_interval, wilson_interval
 from perturbqa.metrics import answer_words
 from perturbqa.perturbations.perturbed import Perturbed
-from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.perturbations.view import View
 from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import ReplyRows, Rows
 
@@ -54,24 +54,32 @@ class ViewResult:
     """F1 and shares are in percent. `lacks` are the measures that do not apply to the model.
 
     A question that the perturbation could not change tests nothing, so it is not among the `cases`.
+    The clean view is given no `clean` one, and has a case for every question.
     """
 
-    def __init__(self, asked: Sequence[Example], view: View, rows: Rows, clean: Rows, lacks: Sequence[str]) -> None:
-        shown = [view(example, EVALUATION_SEED) for example in asked]
-        found = map(Case, shown, _answers(list(map(Perturbed.unchanged, asked)), clean), _answers(shown, rows))
-        self.cases = [case for case, changed in zip(found, rows.changed, strict=True) if changed or view.name == CLEAN]
-        self.rows, self.lacks = rows, (*lacks, *(_AGAINST_CLEAN if view.name == CLEAN else ()))
+    def __init__(
+        self, asked: Sequence[Example], view: View, rows: Rows, lacks: Sequence[str], clean: "ViewResult | None" = None
+    ) -> None:
+        self.rows, self.lacks = rows, lacks if clean else (*lacks, *_AGAINST_CLEAN)
+        self.cases: list[Case] = []
+        abstains = abstentions(rows)
+        for index in np.flatnonzero(rows.changed).tolist() if clean else range(len(asked)):
+            shown = view(asked[index], EVALUATION_SEED)
+            answer = _answer(shown, rows, index, abstains[index])
+            self.cases.append(Case(shown, clean.cases[index].after if clean else answer, answer))
+        is_sure = np.array([case.after.is_sure for case in self.cases], dtype=bool)
+        is_same = np.array([case.is_same for case in self.cases], dtype=bool)
         self._values = {
             "f1": 100 * np.array(rows.f1),
             "accuracy": 100 * np.array(rows.em),
-            "f1_with_abstention": 100 * np.array(rows.f1) * ~abstentions(rows),
+            "f1_with_abstention": 100 * np.array(rows.f1) * ~abstains,
             "entropy": np.array(rows.entropy),
             "confidence": np.array(rows.confidence),
-            "sure": 100.0 * np.array([case.after.is_sure for case in self.cases]),
+            "sure": 100.0 * is_sure,
             "sure_when_clean": 100.0 * np.array([case.before.is_sure for case in self.cases]),
-            "repeats": 100.0 * np.array([case.is_same for case in self.cases]),
-            "repeats_confidently": 100.0 * np.array([case.is_same and case.after.is_sure for case in self.cases]),
-            "abstains": 100.0 * abstentions(rows),
+            "repeats": 100.0 * is_same,
+            "repeats_confidently": 100.0 * (is_same & is_sure),
+            "abstains": 100.0 * abstains,
         }
 
     def values(self, measure: str) -> Array:
@@ -101,10 +109,10 @@ def abstentions(rows: Rows) -> NDArray[np.bool_]:
     return np.array(rows.abstains) if isinstance(rows, ReplyRows) else np.greater(rows.first_position, rows.confidence)
 
 
-def _answers(shown: Sequence[Perturbed], rows: Rows) -> list[Answer]:
+def _answer(shown: Perturbed, rows: Rows, index: int, abstains: bool) -> Answer:
+    confidence, span = rows.confidence[index], (rows.start[index], rows.end[index])
+    if abstains:
+        return Answer(None, confidence)
     if isinstance(rows, ReplyRows):
-        given = list(map(Answer, rows.answer, rows.confidence))
-    else:
-        spans = list(zip(rows.start, rows.end, strict=True))
-        given = list(map(Answer, map(Perturbed.answer_text, shown, spans), rows.confidence, spans))
-    return [Answer(None, own.confidence) if no else own for own, no in zip(given, abstentions(rows), strict=True)]
+        return Answer(rows.answer[index], confidence)
+    return Answer(shown.answer_text(span), confidence, span)

@@ -67,7 +67,7 @@ class _Wording:
 
     def __init__(self, audit: Audit) -> None:
         self.question = "Is the model still sure when the text is destroyed?"
-        self.subject = f"{audit.model} on {title_of(audit.data.name)}"
+        self.subject = _subject(audit)
         self.answers = {n: _answer(view) for n, view in audit.views.items() if n not in (CLEAN, *OPTION_CONTROLS)}
         self.is_sure = "sure" not in audit.views[CLEAN].lacks
         self.definition = _SURE if self.is_sure else _ANSWERS
@@ -113,7 +113,7 @@ def write_page(audit: Audit, folder: str | Path) -> Path:
 
     The same audit makes the same page. Any other content may be another audit's or the user's, so it keeps its name.
     """
-    whole = _render("page.html", title=f"Audit of {_Wording(audit).subject}", report=report(audit))
+    whole = _render("page.html", title=f"Audit of {_subject(audit)}", report=report(audit))
     page, folder = whole.markup.encode(errors="replace"), Path(folder).expanduser()
     same = (path for path in sorted(folder.glob("audit*.html")) if path.is_file() and path.read_bytes() == page)
     names = (folder / (f"audit-{number}.html" if number > 1 else "audit.html") for number in count(1))
@@ -127,6 +127,10 @@ def _render(name: str, **values: Any) -> Html:
     loader = FileSystemLoader(Path(__file__).with_name("assets"))
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined, trim_blocks=True)
     return Html(environment.get_template(name).render(label=_label, **values))
+
+
+def _subject(audit: Audit) -> str:
+    return f"{audit.model} on {title_of(audit.data.name)}"
 
 
 def _label(view: str) -> str:

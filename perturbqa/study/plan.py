@@ -132,20 +132,22 @@ class _Clock:
         config = self._study.config
         others = self._study.datasets.for_training(config)
         trainer = Trainer(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), 0, others)
-        return _rate(lambda own: trainer.step(own, 0, 0, 0.0)[1]["tokens"], others[: config.batch_size])
+        return _rate(
+            lambda own: trainer.step(own, 0, 0, 0.0)[1]["tokens"], others[: config.batch_size], _TIMING_SECONDS
+        )
 
     def _time_evaluation(self) -> float:
         from perturbqa.study.evaluation import evaluate
 
         examples, view = self._study.datasets.reading(self._study.config.dev_data).examples[:32], View(CLEAN)
-        questions_a_second = _rate(lambda own: len(evaluate(self._reader, own, view).id), examples)
+        questions_a_second = _rate(lambda own: len(evaluate(self._reader, own, view).id), examples, _TIMING_SECONDS / 2)
         return questions_a_second * self._tokens(examples, view) / len(examples)
 
 
-def _rate(work: Callable[[Sequence[Example]], int], examples: Sequence[Example]) -> float:
+def _rate(work: Callable[[Sequence[Example]], int], examples: Sequence[Example], seconds: float) -> float:
     """How much of what `work` counts it does in a second."""
     work(examples[:1])  # the first call allocates, as for the optimizer's state
     started, done = time.perf_counter(), 0
-    while time.perf_counter() - started < _TIMING_SECONDS:
+    while time.perf_counter() - started < seconds:
         done += work(examples)
     return done / (time.perf_counter() - started)

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from functools import cache
 from importlib import metadata
 from pathlib import Path
-from typing import Any
 
 from perturbqa.study.records import Provenance
 
@@ -15,12 +14,12 @@ _LIBRARIES = ("perturbqa", "torch", "transformers", "tokenizers", "accelerate", 
 _PACKAGE = Path(__file__).parents[1]
 
 
-def provenance(hardware: Any, seconds: float) -> Provenance:
+def provenance(hardware: str, precision: str, seconds: float) -> Provenance:
     return Provenance(
         commit=current_commit(),
         versions={"python": platform.python_version()} | {name: metadata.version(name) for name in _LIBRARIES},
-        hardware=hardware.describe(),
-        precision=hardware.precision,
+        hardware=hardware,
+        precision=precision,
         seconds=round(seconds, 2),
         finished=datetime.now(UTC).isoformat(timespec="seconds"),
     )

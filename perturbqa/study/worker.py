@@ -133,7 +133,7 @@ class Worker:
         settings = reader.config.model_dump(mode="json", exclude={"parameters"})
         record = TrainingRecord(
             inputs=key.inputs,
-            provenance=provenance(reader.hardware, history.seconds),
+            provenance=provenance(reader.hardware.describe(), reader.hardware.precision, history.seconds),
             weights=from_main(save),
             settings=public(settings | {"models": [run.model], "lambdas": dict(lambdas)}),
             data=data,
@@ -173,4 +173,5 @@ class Worker:
 
 def _made(key: Key, hardware: Hardware, started: float) -> dict[str, Any]:
     """What every record holds."""
-    return {"inputs": key.inputs, "provenance": provenance(hardware, time.perf_counter() - started)}
+    seconds = time.perf_counter() - started
+    return {"inputs": key.inputs, "provenance": provenance(hardware.describe(), hardware.precision, seconds)}

@@ -34,6 +34,7 @@ def test_gaps_are_left_out():
 
 def test_intervals_are_paired():
     control = np.random.default_rng(1).normal(scale=30, size=(3, 50))
+    assert mean_interval(control + 2 - control) == pytest.approx((2, 2, 2))
     assert resampled_means(control + 2) - resampled_means(control) == pytest.approx(2)
 
 
