@@ -23,6 +23,7 @@ from perturbqa.model.prompts import Prompt, encode
 from perturbqa.model.replies import Reply
 
 _WRITING_BUDGETS = 4
+_DEFAULT_PROMPT_LENGTH = 2048
 
 
 class Writer:
@@ -49,9 +50,12 @@ class Writer:
         return cls(model, tokenizer, config, hardware)
 
     def prompt(self, example: Example) -> Prompt:
-        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None) or 2**31
-        positions -= 0 if self._has_encoder or example.options else self.config.max_answer_length
-        room = min(self.config.max_prompt_length or self.tokenizer.model_max_length, positions)
+        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
+        if positions is None:  # relative positions, as T5's, set no limit, whatever the tokenizer says
+            room = self.config.max_prompt_length or _DEFAULT_PROMPT_LENGTH
+        else:
+            positions -= 0 if self._has_encoder or example.options else self.config.max_answer_length
+            room = min(self.config.max_prompt_length or self.tokenizer.model_max_length, positions)
         return encode(self.tokenizer, self.config.prompt, example, room)
 
     def ask(self, examples: Sequence[Example], done: Callable[[int], object] = int) -> list[Reply]:
