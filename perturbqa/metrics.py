@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+from perturbqa.data.choices import chosen_options
 from perturbqa.data.example import Example, group_of
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -56,9 +57,20 @@ def worst_variants(ids: Sequence[str], f1s: Sequence[float]) -> list[int]:
 
 
 def score(examples: Sequence[Example], predictions: Mapping[str, str], adversarial: bool = False) -> Score:
-    """Score answer strings by question id. A question without a prediction scores 0."""
-    ems = [exact_match(predictions[e.id], e.answers) if e.id in predictions else 0.0 for e in examples]
-    f1s = [f1(predictions[e.id], e.answers) if e.id in predictions else 0.0 for e in examples]
+    """Score answer strings by question id. A question without a prediction scores 0.
+
+    Where a question has options, the prediction is an option's text or letter, and is either right or wrong.
+    """
+    chosen = chosen_options(examples, predictions)
+    ems, f1s = [], []
+    for example in examples:
+        if example.options or example.id not in predictions:
+            is_right = float(chosen.get(example.id) in example.answers)
+            ems.append(is_right)
+            f1s.append(is_right)
+        else:
+            ems.append(exact_match(predictions[example.id], example.answers))
+            f1s.append(f1(predictions[example.id], example.answers))
     counted = worst_variants([e.id for e in examples], f1s) if adversarial else list(range(len(examples)))
     return Score(
         exact_match=100 * sum(ems[index] for index in counted) / len(counted),

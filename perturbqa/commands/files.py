@@ -11,6 +11,7 @@ import click
 from perturbqa import metrics
 from perturbqa.commands.options import PATH, data_dir_option, json_option, set_on_defaults
 from perturbqa.config import Config
+from perturbqa.data.choices import chosen_options
 from perturbqa.data.content import starts_with
 from perturbqa.data.readers import read, read_predictions
 from perturbqa.data.reading import printable
@@ -113,7 +114,8 @@ def score(
     """Score PREDICTIONS against FILE.
 
     They are a JSON object of answers by id, or a list of objects with id and prediction_text.
-    The setting that matters here is language.
+    Where a question has options, the answer is an option's text or letter.
+    The settings that matter here are language and gold_as.
     """
     reading, answers = Datasets(config, data_dir).reading(file), read_predictions(predictions)
     examples = reading.examples
@@ -122,6 +124,9 @@ def score(
         say(f"Warning: {result.missing} of {len(examples)} questions have no prediction and score 0")
     if foreign := len(answers.keys() - {example.id for example in examples} - set(reading.skipped)):
         say(f"Warning: {foreign} predictions belong to no question of {file}")
+    choices = list(chosen_options(examples, answers).values())
+    if None in choices:
+        say(f"Warning: {choices.count(None)} predictions are neither an option's text nor its letter, and score 0")
     unit = "groups" if adversarial else "questions"
     summary = f"exact match {result.exact_match:.2f}, F1 {result.f1:.2f}, over {result.n} {unit}"
     click.echo(json.dumps(asdict(result)) if as_json else summary)

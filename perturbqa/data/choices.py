@@ -1,0 +1,69 @@
+"""Which of a question's options a reply chooses."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from string import ascii_uppercase as LETTERS
+
+from perturbqa.data.example import Example
+
+SAME_TRUTH = {"true": "yes", "yes": "true", "false": "no", "no": "false"}
+
+_MARKUP = "*_`\"'“” \t\r\n"
+_LEAD_IN = re.compile(
+    r"(?i)\A(?:(?:the\s+)?(?:(?:correct|final|best)\s+)?(?:answer|option|choice)\b[\s*]*(?:is\b)?[\s*:]*)+"
+)
+# A letter alone, or closed by a mark. Without the mark, "A cat" would be option A.
+_LETTER = re.compile(r"(?s)[(\[]?([A-Za-z])[*_`]*(?:[)\].:]*|[)\]][.:]?\s*(.+)|(?:[.:]|\s[-–—])[*_`]*\s+(.+))")
+
+
+def chosen_option(reply: str, options: Sequence[str]) -> int | None:
+    """The index of the option that a reply names by its text or else by its letter; None if it names none.
+
+    Among "fast" and "slow", these all give 1: "Slow.", "B", "(b)", "**B**", "B. slow" and "Answer: B".
+    Signs and symbols count, so "5" is not "-5".
+    """
+    bare = _LEAD_IN.sub("", reply.strip(_MARKUP)).strip(_MARKUP)
+    for text in (reply, bare, bare.removesuffix(".").strip(_MARKUP)):
+        if (index := option_with_text(text, options)) is not None:
+            return index
+    lettered = _LETTER.fullmatch(bare)
+    if not lettered or (index := LETTERS.index(lettered[1].upper())) >= len(options):
+        return None
+    described = option_with_text(lettered[2] or lettered[3] or "", options)
+    contradicts = described is not None and options[described] != options[index]
+    return None if contradicts else index
+
+
+def chosen_options(examples: Sequence[Example], replies: Mapping[str, str]) -> dict[str, str | None]:
+    """The option that each reply chooses, by the id of its question. Questions without options are left out.
+
+    An option may itself be a letter. If all replies are letters, and some are no option's text, all count as labels.
+    """
+    asked = [(example, replies[example.id]) for example in examples if example.options and example.id in replies]
+    are_letters = all(reply in list(LETTERS[: len(example.options)]) for example, reply in asked)
+    are_labels = are_letters and any(reply not in example.options for example, reply in asked)
+    chosen: dict[str, str | None] = {}
+    for example, reply in asked:
+        index = LETTERS.index(reply) if are_labels else chosen_option(reply, example.options)
+        chosen[example.id] = None if index is None else example.options[index]
+    return chosen
+
+
+def option_with_text(text: str, options: Sequence[str]) -> int | None:
+    """The index of the option that has this text. Failing that, case and spacing may differ, and yes may be true."""
+    forms: list[Callable[[str], str]] = [str.strip, _plain, _without_full_stop]
+    for form in forms:
+        spelt = [form(option) for option in options]
+        if form(text) and form(text) in spelt:
+            return spelt.index(form(text))
+    spelt = [_without_full_stop(option) for option in options]
+    synonym = SAME_TRUTH.get(_without_full_stop(text))
+    return spelt.index(synonym) if synonym and synonym in spelt else None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.casefold().split())
+
+
+def _without_full_stop(text: str) -> str:
+    return _plain(text).removesuffix(".")
