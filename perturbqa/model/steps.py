@@ -1,6 +1,6 @@
 """From a step's examples to its labelled windows, made ready while the step before it runs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from random import Random
@@ -29,6 +29,22 @@ def schedule(examples: Sequence[Example], config: Config, seed: int) -> list[Sch
         for first in range(0, len(order), config.batch_size):
             steps.append((order[first : first + config.batch_size], epoch, len(steps)))
     return steps
+
+
+def require_changes(view: View, examples: Sequence[Example], config: Config, seed: int) -> None:
+    """Refuse a perturbation that changes no example in any epoch. Its run would be `none` under another name."""
+    if not any(view.show(example, seed, epoch)[1] for epoch in range(config.epochs) for example in examples):
+        raise PerturbQAError(
+            f"The perturbation {view.name!r} changes none of the {len(examples):,} training examples, so its entropy "
+            "term would be empty; mend it, or leave it out of 'perturbations' and 'terms_of_all'"
+        )
+
+
+def describe_left_out(counts: Mapping[str, int], names: Iterable[str], shown: int) -> str:
+    """Say what share of the `shown` examples each entropy term left out, because its perturbation changed nothing."""
+    shares = {name: counts[f"unchanged/{name}"] for name in names}
+    listed = ", ".join(f"{name} {count / shown:.1%} ({count:,} of {shown:,})" for name, count in shares.items())
+    return f"Examples left out of each entropy term, being unchanged: {listed}"
 
 
 @dataclass(frozen=True)

@@ -19,10 +19,10 @@ from perturbqa.model.engine import Engine
 from perturbqa.model.losses import cross_entropy, entropy, objective
 from perturbqa.model.reader import Reader
 from perturbqa.model.run_identity import RunIdentity
-from perturbqa.model.steps import Steps, schedule
+from perturbqa.model.steps import Steps, describe_left_out, require_changes, schedule
 from perturbqa.penalties import apply_penalty
 from perturbqa.perturbations.view import View
-from perturbqa.progress import progress_bar
+from perturbqa.progress import progress_bar, say
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -82,6 +82,8 @@ def train(
     """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""
     steps = schedule(examples, reader.config, seed)
     trainer = Trainer(reader, lambdas, seed, others=examples)
+    for view in trainer.views:
+        require_changes(view, examples, reader.config, seed)
     run = RunIdentity(reader, examples, trainer.views, lambdas, seed)
     checkpoints = Checkpoints(checkpoint_folder, trainer.engine, run)
     history = checkpoints.resume()
@@ -96,5 +98,7 @@ def train(
             log(values, history.steps)
             checkpoints.save_if_due(history)
             bar.update()
+    if lambdas:
+        say(describe_left_out(history.counts, lambdas, reader.config.epochs * len(examples)))
     reader.trainings.append(run.settings())
     return history

@@ -29,13 +29,10 @@ class Datasets:
         self.sha256 = cache(lambda name: content_sha256(self.path(name)))
         self._official = cache(lambda name: is_official(SOURCES[name], self.path(name)) if name in SOURCES else None)
         self.reading = cache(self._read)
+        self._training_sample = cache(self._sample_for_training)
 
     def for_training(self, config: Config) -> list[Example]:
-        self.refuse_options(config.train_data)
-        located = [example for example in self.reading(config.train_data).examples if example.spans]
-        if not located:
-            raise PerturbQAError(f"{self.path(config.train_data)}: no answer has a place in its context to train on")
-        return subsample(located, config.train_size)
+        return list(self._training_sample(config.train_data, config.train_size))
 
     def for_test(self, test: Questions) -> list[Example]:
         examples = self.reading(test.data).examples
@@ -73,6 +70,13 @@ class Datasets:
             used=used,
             notes=reading.notes(),
         )
+
+    def _sample_for_training(self, name: str, size: int | None) -> list[Example]:
+        self.refuse_options(name)
+        located = [example for example in self.reading(name).examples if example.spans]
+        if not located:
+            raise PerturbQAError(f"{self.path(name)}: no answer has a place in its context to train on")
+        return subsample(located, size)
 
     def _locate(self, name: str) -> Path:
         """A download that failed is not tried again for every run."""

@@ -15,6 +15,7 @@ from perturbqa.model.engine import require_trackers
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.loading import load_tokenizer, writes
 from perturbqa.model.reader import Reader
+from perturbqa.model.steps import require_changes
 from perturbqa.model.training import train
 from perturbqa.model.writer import Writer
 from perturbqa.perturbations.view import CLEAN, View
@@ -46,8 +47,8 @@ class Worker:
         for job in jobs:
             config, is_trained = job.run.settings(self.config), job.run.is_trained
             require_trackers(config.report_to)
-            if is_trained and self._first_time(config.train_data):
-                self.datasets.for_training(config)
+            if is_trained:
+                self._check_training(job.run, config)
             for test in filter(self._first_time, job.tests):
                 self.datasets.for_test(test)
                 self.keys.evaluation(Key("", {}), test)  # which tries a user's function on these questions
@@ -108,6 +109,11 @@ class Worker:
         data, made = self.datasets.describe(test.data, len(examples)), _made(key, self.hardware, started)
         with claim(self.ledger.out, key.name, key.name):
             self.ledger.store.write(key.name, MeasurementRecord(data=data, **made, **found))
+
+    def _check_training(self, run: Run, config: Config) -> None:
+        examples = self.datasets.for_training(config)
+        for name, _ in run.terms:
+            require_changes(config.view(name).drawing_on(examples), examples, config, run.seed)
 
     def _load(self, run: Run, source: str | Path, **options: Any) -> Reader:
         config = run.settings(self.config)
