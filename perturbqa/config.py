@@ -37,6 +37,7 @@ RECIPE = (*READING, "epochs", "batch_size", "learning_rate", "trainable_layers",
 ASKING = ("prompt", "max_prompt_length", "abstentions")  # of a model that writes
 
 DEFAULT_LAMBDA = 0.1  # what our search chose for each of the four. The paper does not list its own.
+DEFAULT_PROMPT_LENGTH = 2048
 
 
 def _setting(default: Any, description: str, **bounds: Any) -> Any:
@@ -123,7 +124,11 @@ class Config(BaseModel):
         None,
         "What a model that writes is asked, with `{context}`, `{question}` and any `{options}`; `null` takes ours.",
     )
-    max_prompt_length: Limit = _setting(None, "Tokens in a prompt; `null` takes as many as the model states.")
+    max_prompt_length: Limit = _setting(
+        None,
+        f"Tokens in a prompt; `null` takes as many as the model's config states, or {DEFAULT_PROMPT_LENGTH:,} if it "
+        "states no limit, as T5's.",
+    )
     abstentions: Names = _setting(
         (
             "unanswerable",

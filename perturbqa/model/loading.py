@@ -2,7 +2,6 @@
 
 import gc
 import os
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -15,17 +14,13 @@ import transformers
 from transformers import AutoConfig, AutoModelForCausalLM, AutoModelForSeq2SeqLM, AutoTokenizer
 
 from perturbqa.errors import PerturbQAError, first_line
-from perturbqa.model.revisions import refuse_adapter, unmerged
-
-_WRITING_HEAD = re.compile(
-    r"(?!XLNet|XLMWith|Flaubert)\w+(ForCausalLM|ForConditionalGeneration|LMHeadModel)"
-)  # those three are encoders
+from perturbqa.model.revisions import has_writing_head, refuse_adapter, unmerged
 
 
 def writes(name: str | Path, revision: str | None = None) -> bool:
     """Whether the checkpoint was saved as an encoder-decoder or causal model that writes text."""
     refuse_adapter(name, revision)  # here, since this is asked of a model first
-    return any(map(_WRITING_HEAD.fullmatch, _load_config(name, revision).architectures or []))
+    return has_writing_head(load_architecture(name, revision).architectures)
 
 
 def load_tokenizer(name: str | Path, revision: str | None = None) -> Any:
@@ -56,9 +51,19 @@ def load_model(name: str | Path, revision: str | None, new_head_seed: int | None
     return model
 
 
-def load_writing_model(name: str | Path, revision: str | None, dtype: torch.dtype = torch.float32) -> Any:
-    has_encoder = _load_config(name, revision).is_encoder_decoder
-    model, missing = _load(AutoModelForSeq2SeqLM if has_encoder else AutoModelForCausalLM, name, revision, dtype)
+def load_writing_model(
+    name: str | Path, revision: str | None, dtype: torch.dtype | str = "auto", device: torch.device | None = None
+) -> Any:
+    """Its weights go straight to the `device`, since the host may have less memory than they take."""
+    has_encoder = load_architecture(name, revision).is_encoder_decoder
+    task = AutoModelForSeq2SeqLM if has_encoder else AutoModelForCausalLM
+    placed = {"device_map": {"": device}} if device and device.type != "cpu" else {}
+    try:
+        model, missing = _load(task, name, revision, dtype, **placed)
+    except PerturbQAError as error:
+        if is_out_of_memory(error.__cause__):
+            raise PerturbQAError(f"{name} does not fit in memory; {less_memory(dtype)}") from error.__cause__
+        raise
     if missing:
         raise PerturbQAError(f"{name}: the checkpoint lacks weights that write, such as {missing[0]}")
     return model
@@ -71,13 +76,26 @@ def load_masked_model(name: str | Path, revision: str | None) -> Any:
     return model
 
 
-def _load_config(name: str | Path, revision: str | None) -> Any:
+def is_out_of_memory(error: BaseException | None) -> bool:
+    """Only CUDA raises a class of its own."""
+    says_so = any(words in str(error) for words in ("out of memory", "allocate memory"))
+    return says_so or isinstance(error, torch.OutOfMemoryError | MemoryError)
+
+
+def less_memory(dtype: torch.dtype | str) -> str:
+    """Advice for a model that writes and does not fit."""
+    if dtype == torch.float32:
+        return "set precision=bf16 or precision=fp16, which halves its weights, or choose a smaller model"
+    return "no precision takes less, so choose a smaller model"
+
+
+def load_architecture(name: str | Path, revision: str | None) -> transformers.PreTrainedConfig:
     with _loading(name):
         return AutoConfig.from_pretrained(name, revision=revision, trust_remote_code=False)
 
 
 def _load(
-    task: Any, name: str | Path, revision: str | None, dtype: torch.dtype = torch.float32, **options: Any
+    task: Any, name: str | Path, revision: str | None, dtype: torch.dtype | str = torch.float32, **options: Any
 ) -> tuple[Any, list[str]]:
     """The model, and the names of the weights that its checkpoint lacks, or holds in another shape."""
     # For a hub model with only .bin weights, transformers would have a bot open a pull request on its repository.

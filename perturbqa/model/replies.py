@@ -1,10 +1,15 @@
 """From an answer that was written or chosen to its row. Nothing here needs torch, as a user's function may not."""
 
+import re
 from typing import Any, NamedTuple
 
 from perturbqa.config import Config
 from perturbqa.metrics import answer_words, exact_match, f1
 from perturbqa.perturbations.perturbed import Perturbed
+
+_REASONING_TAG = r"((?:\w+:)?think|thinking|thought|reasoning)"
+REASONING_START = re.compile(f"<{_REASONING_TAG}>")
+REASONING_END = re.compile(f"</{_REASONING_TAG}>")
 
 
 class Reply(NamedTuple):
@@ -14,6 +19,13 @@ class Reply(NamedTuple):
     ceiling: float = 0.0
     cut: bool = False
     unfinished: bool = False
+    declines: bool = False  # it would rather write something else than an option's letter
+
+
+def after_reasoning(text: str) -> str | None:
+    """What follows a block such as `<think>…</think>`, or all the text if it has none. None if the block is open."""
+    answer = REASONING_END.split(text)[-1]
+    return None if REASONING_START.match(answer.lstrip()) else answer
 
 
 def reply_row(perturbed: Perturbed, changed: bool, reply: Reply, config: Config) -> dict[str, Any]:
@@ -27,7 +39,7 @@ def reply_row(perturbed: Perturbed, changed: bool, reply: Reply, config: Config)
         "end": -1,
         "em": float(is_right),
         "f1": float(is_right) if shown.options else f1(answer, shown.answers),
-        "abstains": not answer or (says_none and not is_right and answer not in shown.options),
+        "abstains": reply.declines or not answer or (says_none and not is_right and answer not in shown.options),
         "first_position": 0.0,
         "effect": None,
         "changed": changed,

@@ -1,27 +1,52 @@
 """Which weights a model's name stands for, found without loading them or torch."""
 
+import json
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError, first_line, refusing
 from perturbqa.files import digest, file_sha256
 
 _MODEL_FILES = (".safetensors", ".bin", ".json", ".txt", ".model")
 _ADAPTER = "adapter_config.json"
+_CHAT_TEMPLATE = ".jinja"
+# The three that are left out are encoders.
+_WRITING_HEAD = re.compile(r"(?!XLNet|XLMWith|Flaubert)\w+(ForCausalLM|ForConditionalGeneration|LMHeadModel)")
 
 
 def revision_of(model: str, asked: str | None = None) -> str:
-    """A hub model's commit, or a digest of a folder's files."""
+    """A hub model's commit, or a digest of those files of a folder that shape the model's answers."""
     refuse_adapter(model, asked)
+    folder = Path(model).expanduser()
+    if not folder.is_dir():
+        return _config_file(model, asked).parent.name
+    suffixes = (*_MODEL_FILES, _CHAT_TEMPLATE) if is_writer(model) else _MODEL_FILES
+    return digest({file.name: file_sha256(file) for file in folder.iterdir() if file.suffix in suffixes})
+
+
+def is_writer(model: str, revision: str | None = None) -> bool:
+    """Whether its config.json names an encoder-decoder or causal model that writes text."""
+    path = _config_file(model, revision)
+    with refusing(f"Cannot load the model {model}: config.json", OSError, ValueError, AttributeError):
+        return has_writing_head(json.loads(path.read_bytes()).get("architectures"))
+
+
+def has_writing_head(architectures: Iterable[str] | None) -> bool:
+    return any(map(_WRITING_HEAD.fullmatch, architectures or []))
+
+
+def _config_file(model: str, asked: str | None) -> Path:
     folder = Path(model).expanduser()
     if folder.is_dir():
         if not (folder / "config.json").is_file():
             raise PerturbQAError(f"{model}: this folder has no config.json, so it is not a Hugging Face checkpoint")
-        return digest({file.name: file_sha256(file) for file in folder.iterdir() if file.suffix in _MODEL_FILES})
+        return folder / "config.json"
     from huggingface_hub import hf_hub_download
     from huggingface_hub.errors import LocalEntryNotFoundError
 
     try:
-        return Path(hf_hub_download(model, "config.json", revision=asked)).parent.name
+        return Path(hf_hub_download(model, "config.json", revision=asked))
     except Exception as error:  # the hub client passes on its HTTP library's errors too
         hint = " (for a machine with no network, see `perturbqa fetch`)" * isinstance(error, LocalEntryNotFoundError)
         which = f"{model} at revision {asked}" if asked else model

@@ -2,38 +2,47 @@
 
 import inspect
 import math
-from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Sequence
+from functools import cached_property
 from pathlib import Path
+from statistics import fmean
 from string import ascii_uppercase as LETTERS
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import Cache
+from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, GenerationConfig, PreTrainedConfig
 from transformers.activations import NewGELUActivation
 
 from perturbqa.config import Config
 from perturbqa.data.example import Example
-from perturbqa.errors import PerturbQAError
+from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.model.hardware import DTYPES, Hardware
-from perturbqa.model.loading import load_tokenizer, load_writing_model
-from perturbqa.model.prompts import Prompt, encode
-from perturbqa.model.replies import Reply
+from perturbqa.model.loading import is_out_of_memory, less_memory, load_tokenizer, load_writing_model, quietly
+from perturbqa.model.prompts import Prompt, prompt_for
+from perturbqa.model.replies import REASONING_END, Reply, after_reasoning
 
-_WRITING_BUDGETS = 4
-_DEFAULT_PROMPT_LENGTH = 2048
+LEAST_FOR_LETTERS = 0.5  # with less, a model would rather write something else than choose
+
+_WRITING_BUDGETS = 2  # each written token reads all the weights, however few rows share it
+# Their encoders ignore padding. Others may read in blocks, or ration their experts over the batch.
+_PADDED_ENCODERS = {"t5", "mt5", "umt5", "bart", "mbart", "plbart", "pegasus", "m2m_100", "t5gemma"}
 
 
 class Writer:
     def __init__(self, model: Any, tokenizer: Any, config: Config, hardware: Hardware) -> None:
-        self.model, self.tokenizer, self.config, self.hardware = model.to(hardware.device), tokenizer, config, hardware
-        self._takes = inspect.signature(model.forward).parameters
+        self.model = model.to(hardware.device)
+        self.tokenizer = tokenizer
+        self.config = config
+        self.hardware = hardware
         self._has_encoder = model.config.is_encoder_decoder
         self._continues_text = not self._has_encoder and not tokenizer.chat_template  # so its answer ends with the line
-        ends = model.generation_config.eos_token_id
-        self._ends = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
+        self._takes_batches = ignores_padding(model.config)
+        self._forced_start = model.generation_config.forced_bos_token_id if self._has_encoder else None
+        # Replaced, since `generate` fills whatever it is not told from the model's own settings.
+        model.generation_config = _greedy(model.generation_config, tokenizer)
+        self._ends = set(model.generation_config.eos_token_id or ())
 
     @classmethod
     def load(cls, name: str | Path, config: Config, revision: str | None = None) -> "Writer":
@@ -41,7 +50,7 @@ class Writer:
         hardware = Hardware.detect(config.changed(precision="fp32") if config.precision == "auto" else config)
         revision = revision or config.revisions.get(str(name))
         tokenizer = load_tokenizer(name, revision)
-        model = load_writing_model(name, revision, DTYPES[hardware.precision])
+        model = load_writing_model(name, revision, DTYPES[hardware.precision], hardware.device)
         for module in model.modules():
             if isinstance(getattr(module, "act", None), NewGELUActivation):  # the same function, in one kernel
                 module.act = torch.nn.GELU("tanh")
@@ -50,28 +59,24 @@ class Writer:
         return cls(model, tokenizer, config, hardware)
 
     def prompt(self, example: Example) -> Prompt:
-        positions = getattr(self.model.config.get_text_config(), "max_position_embeddings", None)
-        if positions is None:  # relative positions, as T5's, set no limit, whatever the tokenizer says
-            room = self.config.max_prompt_length or _DEFAULT_PROMPT_LENGTH
-        else:
-            positions -= 0 if self._has_encoder or example.options else self.config.max_answer_length
-            room = min(self.config.max_prompt_length or self.tokenizer.model_max_length, positions)
-        return encode(self.tokenizer, self.config.prompt, example, room)
+        return prompt_for(example, self.tokenizer, self.model.config, self.config)
 
     def ask(self, examples: Sequence[Example], done: Callable[[int], object] = int) -> list[Reply]:
         """One reply for each example, in order. `done` hears how many more are answered."""
         self.model.eval()
-        prompts, replies = [self.prompt(example) for example in examples], dict[int, Reply]()
+        prompts = [self.prompt(example) for example in examples]
         left = sorted(range(len(examples)), key=lambda index: -len(prompts[index].ids))
 
         def next_batch() -> dict[int, Reply]:
-            # Each written token reads all the weights, however few rows share it.
-            budget = self.hardware.token_budget * (1 if examples[0].options else _WRITING_BUDGETS)
-            batch = left[: max(budget // len(prompts[left[0]].ids), 1)]
-            ids, options = [prompts[index].ids for index in batch], [examples[index].options for index in batch]
-            with torch.inference_mode(), self.hardware.kernels():
-                return dict(zip(batch, self._choose(ids, options) if options[0] else self._write(ids), strict=True))
+            is_choice = bool(examples[0].options)
+            budget = self.hardware.token_budget * (1 if is_choice else _WRITING_BUDGETS)
+            size = max(budget // len(prompts[left[0]].ids), 1) if self._takes_batches else 1
+            batch = left[:size]
+            ids = [prompts[index].ids for index in batch]
+            found = self._choose(ids, [examples[index].options for index in batch]) if is_choice else self._write(ids)
+            return dict(zip(batch, found, strict=True))
 
+        replies: dict[int, Reply] = {}
         while left:
             answered = self.hardware.within_memory(next_batch)
             replies |= answered
@@ -79,90 +84,169 @@ class Writer:
             done(len(answered))
         return [replies[index]._replace(cut=prompt.is_cut) for index, prompt in enumerate(prompts)]
 
-    def _write(self, prompts: list[list[int]]) -> Iterator[Reply]:
-        """Greedily. Confidence is the probability of all tokens, the end included, and entropy is their mean."""
-        steps: list[list[tuple[int, float, float]]] = [[] for _ in prompts]
-        rows, ended, inputs = list(range(len(prompts))), set[int](), self._first_inputs(prompts)
-        for _ in range(self.config.max_answer_length + 1):
-            log_p, output = self._log_p(inputs)
-            (best, tokens), doubt = log_p.max(-1), -(log_p.exp() * log_p).nansum(-1)  # 0 log 0 is 0
-            found = zip(tokens.tolist(), best.exp().tolist(), doubt.tolist(), strict=True)
-            for index, step in zip(rows, found, strict=True):
-                if index not in ended:
-                    steps[index].append(step)
-                    ended |= {index} if self._is_end(step[0]) else set()
-            if not (going := [row for row, index in enumerate(rows) if index not in ended]):
-                break
-            going = going if 2 * len(going) <= len(rows) else list(range(len(rows)))  # dropping rows copies the cache
-            rows, inputs = [rows[row] for row in going], self._next_inputs(inputs, output, tokens, going)
-        for index, own in enumerate(steps):
-            ids, chances, entropies = zip(*own, strict=True)
-            text = self.tokenizer.decode(ids, skip_special_tokens=True, clean_up_tokenization_spaces=False)
-            answer = text.partition("\n")[0] if self._continues_text else text
-            entropy, ceiling = sum(entropies) / len(ids), math.log(log_p.shape[1])
-            yield Reply(answer.strip(), math.prod(chances), entropy, ceiling, unfinished=index not in ended)
+    def _write(self, prompts: list[list[int]]) -> list[Reply]:
+        chances: list[Tensor] = []  # for each step, of each row's likeliest token
+        entropies: list[Tensor] = []
+        vocabulary = 0
 
-    def _choose(self, prompts: list[list[int]], options: list[tuple[str, ...]]) -> Iterator[Reply]:
+        def note(_: Tensor, logits: Tensor) -> Tensor:
+            """As they come: the logits of all steps together could take gigabytes."""
+            nonlocal vocabulary
+            vocabulary = logits.shape[1]
+            p = logits.float().softmax(-1)
+            chances.append(p.amax(-1))
+            entropies.append(torch.special.entr(p).sum(-1))
+            return logits
+
+        def have_ended(sequences: Tensor, *_: object, **__: object) -> Tensor:
+            ended = [self._has_ended(tokens) for tokens in sequences[:, -len(chances) :].tolist()]
+            return torch.tensor(ended, device=sequences.device)
+
+        stopping = [have_ended] if self._continues_text else []
+        written = self._generate(prompts, self.config.max_answer_length + 1, note, stopping)
+        rows = zip(written.tolist(), torch.stack(chances, 1).tolist(), torch.stack(entropies, 1).tolist(), strict=True)
+        return [self._written_reply(*row, math.log(vocabulary)) for row in rows]
+
+    def _written_reply(self, tokens: list[int], chances: list[float], entropies: list[float], ceiling: float) -> Reply:
+        """Confidence is the probability of all the answer's tokens, the end included, and entropy is their mean."""
+        lengths = range(1, len(tokens) + 1)
+        end = next((length for length in lengths if self._has_ended(tokens[:length])), len(tokens))
+        self._require_finite(chances[:end])
+        start = self._reasoning_length(tokens[:end])
+        answer = self._text(tokens[start:end]).strip()
+        if self._continues_text:
+            answer = answer.partition("\n")[0].strip()
+        confidence = math.prod(chances[start:end])
+        entropy = fmean(entropies[start:end])
+        return Reply(answer, confidence, entropy, ceiling, unfinished=not self._has_ended(tokens[:end]))
+
+    def _has_ended(self, tokens: list[int]) -> bool:
+        if tokens[-1] in self._ends:
+            return True
+        return self._continues_text and "\n" in (after_reasoning(self._text(tokens)) or "").lstrip()
+
+    def _reasoning_length(self, tokens: list[int]) -> int:
+        """How many of the tokens are a block of reasoning, which is no part of the answer."""
+        text = self.tokenizer.decode(tokens)  # with special tokens, as the tags may be
+        if after_reasoning(text) == text:
+            return 0
+        for length in range(1, len(tokens)):
+            if REASONING_END.search(self.tokenizer.decode(tokens[:length])):
+                return length
+        raise PerturbQAError(
+            f"{self.model.name_or_path} reasons before it answers, and was not done after max_answer_length="
+            f"{self.config.max_answer_length} tokens; raise that setting, or audit a function that calls the model"
+        )
+
+    def _text(self, tokens: list[int]) -> str:
+        return self.tokenizer.decode(tokens, skip_special_tokens=True, clean_up_tokenization_spaces=False)
+
+    def _choose(self, prompts: list[list[int]], options: list[tuple[str, ...]]) -> list[Reply]:
         """By the options' letters, normalized over them."""
-        letters = [self._letter(letter) for letter in LETTERS[: max(map(len, options))]]
-        log_p, _ = self._log_p(self._first_inputs(prompts))
-        for row, own in zip(log_p[:, letters], options, strict=True):
-            p = row[: len(own)].softmax(-1)
-            yield Reply(own[int(p.argmax())], float(p.max()), float(torch.special.entr(p).sum()), math.log(len(own)))
+        steps: list[Tensor] = []
 
-    def _letter(self, letter: str) -> int:
-        token = self.tokenizer.encode(
-            f"Answer: {letter}" if self._continues_text else letter, add_special_tokens=False
-        )[-1]
-        if self.tokenizer.decode([token]).strip() != letter:
+        def note(_: Tensor, logits: Tensor) -> Tensor:
+            steps.append(logits.float().log_softmax(-1))
+            return logits
+
+        self._generate(prompts, 1, note)
+        letters = LETTERS[: max(map(len, options))]
+        of_letters = torch.stack([steps[0][:, self._tokens_for(letter)].logsumexp(-1) for letter in letters], 1).cpu()
+        replies = []
+        for row, texts in zip(of_letters, options, strict=True):
+            log_p = row[: len(texts)]
+            p = log_p.softmax(-1)
+            self._require_finite(p.tolist())
+            entropy = float(torch.special.entr(p).sum())
+            declines = float(log_p.exp().sum()) < LEAST_FOR_LETTERS
+            replies.append(Reply(texts[p.argmax()], float(p.max()), entropy, math.log(len(texts)), declines=declines))
+        return replies
+
+    def _tokens_for(self, letter: str) -> list[int]:
+        if letter not in self._letter_tokens:
             raise PerturbQAError(f"{self.model.name_or_path} has no token for the option {letter}")
-        return token
+        return self._letter_tokens[letter]
 
-    def _is_end(self, token: int) -> bool:
-        return token in self._ends or (self._continues_text and "\n" in self.tokenizer.decode([token]))
+    @cached_property
+    def _letter_tokens(self) -> dict[str, list[int]]:
+        """Both "A" and " A", since which of them is due depends on how the prompt ends."""
+        found: dict[str, list[int]] = {}
+        for piece, token in sorted(self.tokenizer.get_vocab().items()):
+            if len(piece) <= 2 and piece[-1:] in LETTERS:
+                found.setdefault(self.tokenizer.decode([token]).lstrip(" "), []).append(token)
+        return found
 
-    def _first_inputs(self, prompts: list[list[int]]) -> dict[str, Any]:
+    def _generate(
+        self,
+        prompts: list[list[int]],
+        most: int,
+        note: Callable[[Tensor, Tensor], Tensor],
+        stopping: Sequence[Callable[..., Tensor]] = (),
+    ) -> Tensor:
+        """Up to `most` new tokens for each prompt. `note` sees the logits of each step."""
+        settings = self.model.generation_config
+        settings.max_new_tokens = most
+        inputs = self._inputs(prompts)
+        try:
+            with torch.inference_mode(), self.hardware.kernels(), quietly():
+                sequences = self.model.generate(
+                    **inputs, generation_config=settings, logits_processor=[note], stopping_criteria=list(stopping)
+                )
+        except Exception as error:  # each architecture has its own needs
+            name = self.model.name_or_path
+            if not is_out_of_memory(error):
+                raise PerturbQAError(
+                    f"{name} fails in transformers' generate: {first_line(error)}; audit a function that calls it"
+                ) from error
+            if len(prompts) > 1:
+                raise torch.OutOfMemoryError(first_line(error)) from error  # so that a smaller batch is tried
+            raise PerturbQAError(
+                f"{name} runs out of memory on one prompt of {len(prompts[0]):,} tokens, which max_prompt_length "
+                f"would shorten; {less_memory(self.model.dtype)}"
+            ) from error
+        given = inputs["decoder_input_ids" if self._has_encoder else "input_ids"]
+        return sequences[:, given.shape[1] :]
+
+    def _inputs(self, prompts: list[list[int]]) -> dict[str, Tensor]:
+        settings = self.model.generation_config
         rows = [torch.tensor(ids, device=self.hardware.device) for ids in prompts]
-        padded = partial(pad_sequence, batch_first=True, padding_side="right" if self._has_encoder else "left")
-        mask = padded([torch.ones_like(row) for row in rows])
+        side = "right" if self._has_encoder else "left"
+        ids = pad_sequence(rows, batch_first=True, padding_value=settings.pad_token_id, padding_side=side)
+        mask = pad_sequence([torch.ones_like(row) for row in rows], batch_first=True, padding_side=side)
         if not self._has_encoder:
-            positions = (mask.cumsum(1) - 1).clamp(min=0)
-            return {"input_ids": padded(rows), "attention_mask": mask, "position_ids": positions, "logits_to_keep": 1}
-        encoder, settings = self.model.get_encoder(), self.model.generation_config
-        # One prompt fills a core, and more would only add padding.
-        size = torch.get_num_threads() if self.hardware.device.type == "cpu" else len(rows)
-        groups = ((padded(rows[n : n + size]), mask[n : n + size]) for n in range(0, len(rows), size))
-        encoded = (encoder(input_ids=ids, attention_mask=own[:, : ids.shape[1]])[0] for ids, own in groups)
-        states = padded([row for own in encoded for row in own])
-        start = [
-            token for token in (settings.decoder_start_token_id, settings.forced_bos_token_id) if token is not None
-        ]
-        return {
-            "encoder_outputs": (states,),
-            "attention_mask": mask,
-            "decoder_input_ids": mask.new_tensor([start] * len(rows)),
-        }
+            return {"input_ids": ids, "attention_mask": mask}
+        start = [token for token in (settings.decoder_start_token_id, self._forced_start) if token is not None]
+        return {"input_ids": ids, "attention_mask": mask, "decoder_input_ids": ids.new_tensor([start] * len(rows))}
 
-    def _next_inputs(self, inputs: dict[str, Any], output: Any, tokens: Tensor, going: list[int]) -> dict[str, Any]:
-        """Without the rows that have ended. transformers' `generate` would compute them until the last one ends."""
-        caches: dict[str, Any] = {name: value for name, value in output.items() if isinstance(value, Cache)}
-        if not caches or "attention_mask" not in self._takes:
-            raise PerturbQAError(f"{self.model.name_or_path} cannot write in batches; audit a function that calls it")
-        rows = tokens.new_tensor(going) if len(going) < len(tokens) else slice(None)
-        for cache in caches.values() if isinstance(rows, Tensor) else ():
-            cache.reorder_cache(rows)
-        mask, tokens = inputs["attention_mask"][rows], tokens[rows, None]
-        if self._has_encoder:
-            own = {"decoder_input_ids": tokens, "encoder_outputs": (inputs["encoder_outputs"][0][rows],)}
-        else:
-            own, mask = {"input_ids": tokens, "position_ids": mask.sum(1, True)}, torch.cat([mask, mask[:, -1:]], 1)
-        return own | caches | {"attention_mask": mask}
-
-    def _log_p(self, inputs: dict[str, Any]) -> tuple[Tensor, Any]:
-        """Of each row's next token."""
-        output = self.model(**{name: value for name, value in inputs.items() if name in self._takes}, use_cache=True)
-        log_p = output.logits[:, -1].float().log_softmax(-1)
-        if not log_p.amax(-1).isfinite().all():
+    def _require_finite(self, chances: list[float]) -> None:
+        if not all(map(math.isfinite, chances)):
             precision = self.hardware.precision
             raise PerturbQAError(f"{self.model.name_or_path} gives logits that are not finite at precision {precision}")
-        return log_p, output
+
+
+def ignores_padding(architecture: PreTrainedConfig) -> bool:
+    """Whether a prompt is sure to get the same answer in a batch as alone. Other models get one at a time."""
+    if architecture.is_encoder_decoder:
+        return architecture.model_type in _PADDED_ENCODERS
+    model_class = MODEL_FOR_CAUSAL_LM_MAPPING[type(architecture)]
+    takes = inspect.signature(model_class.forward).parameters
+    is_recurrent = getattr(model_class, "_is_stateful", False)  # padding would pass through its state
+    rope = getattr(architecture.get_text_config(), "rope_parameters", None) or {}
+    follows_longest = rope.get("rope_type") == "longrope"  # the batch's longest prompt would set every row's scale
+    return {"attention_mask", "position_ids"} <= takes.keys() and not is_recurrent and not follows_longest
+
+
+def _greedy(stored: GenerationConfig, tokenizer: Any) -> GenerationConfig:
+    """The checkpoint's special tokens, without its sampling, beams, penalties and limits."""
+    stated = stored.eos_token_id if isinstance(stored.eos_token_id, list) else [stored.eos_token_id]
+    ends = [token for token in dict.fromkeys([*stated, tokenizer.eos_token_id]) if token is not None]
+    start = stored.bos_token_id if stored.decoder_start_token_id is None else stored.decoder_start_token_id
+    has_padding = stored.pad_token_id is not None and stored.pad_token_id >= 0
+    return GenerationConfig(
+        do_sample=False,
+        use_cache=True,
+        bos_token_id=stored.bos_token_id,
+        decoder_start_token_id=start,
+        eos_token_id=ends or None,
+        pad_token_id=stored.pad_token_id if has_padding else 0,  # any token will do, since it is masked
+    )

@@ -11,7 +11,7 @@ from perturbqa.perturbations.perturbed import Perturbed
 
 _SOME_BY_PLACE = re.compile(
     r"(?i)^\W*(?:all|both|any|either|neither|each)\s+(?:of\s+)?(?:the\s+)?(?:(?:options|choices|answers)\s+)?"
-    r"(?:above|below|preceding|previous|foregoing)\b|\b(?:first|last)\s+(?:\w+\s+)?(?:option|choice)s?\b"
+    r"(?:above|below|preceding|previous|foregoing)\b|\b(?:first|last)\s+(?:two|three)\s+(?:options|choices)\b"
 )
 _NONE_ABOVE = re.compile(r"(?i)^\W*none\s+(?:of\s+)?(?:the\s+)?(?:\w+\s+)?(?:above|preceding|previous|foregoing)\b")
 

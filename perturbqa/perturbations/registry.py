@@ -2,12 +2,12 @@
 
 import inspect
 from collections.abc import Callable, Iterable
-from dataclasses import replace
 from functools import cache, partial
 from typing import Any
 
 from perturbqa.data.example import Example
 from perturbqa.perturbations.natural import add_distractor, del_answer, mlm_question, near_miss, near_miss_local
+from perturbqa.perturbations.options import rotate_options
 from perturbqa.perturbations.paper import del_func, del_que, shuf_sent, shuf_word
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.spacing import despace, respace
@@ -23,7 +23,7 @@ CONTROLS: dict[str, BuiltIn] = {own.__name__: own for own in (respace, despace)}
 DISTRACTOR = "add-distractor"  # no function can have this name, so reserving it takes none from a user
 ROTATED, OPTIONS_ONLY = "rotate-options", "options-only"
 OPTION_CONTROLS: dict[str, BuiltIn] = {
-    ROTATED: lambda x, _: replace(Perturbed.unchanged(x), options=x.options[-1:] + x.options[:-1]),
+    ROTATED: rotate_options,
     OPTIONS_ONLY: lambda x, _: Perturbed(x, "", ""),
 }
 _RESERVED = PAPER | CONTROLS | OPTION_CONTROLS | {DISTRACTOR: add_distractor}

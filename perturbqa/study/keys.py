@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -13,16 +13,21 @@ from perturbqa.config import ASKING, READING, RECIPE, Config
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
-from perturbqa.model.revisions import revision_of
+from perturbqa.model.revisions import is_writer, revision_of
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.presets import PUBLISHED, TRAINING_PRESETS
 from perturbqa.study.datasets import Datasets, count_shared
+from perturbqa.study.early_replies import still_hold
 from perturbqa.study.job import UNTRAINED, Measurement, Questions, Run
 from perturbqa.study.own_functions import OwnFunctions, adopts
-from perturbqa.study.store import SUFFIX
+from perturbqa.study.records import EvaluationRecord, ReplyRows
+from perturbqa.study.store import SUFFIX, Store
 
 METHOD_VERSION = 1
 """Raise it when a change to training or evaluation changes results, so that older records are not reused."""
+
+ASKING_VERSION = 2
+"""The same for how a model that writes is asked, which no other model's records depend on."""
 
 EVALUATION_SEED = 0
 DISTRIBUTIONS_TEST = Questions("sample_dev", View(CLEAN), 2)
@@ -33,6 +38,7 @@ class Key:
     name: str  # the record's path inside the records folder
     inputs: dict[str, Any]
     reading: dict[str, Any] = field(default_factory=dict)  # of a run: the settings that shape its predictions
+    model: str = ""  # of a run that is not trained, and so may be one that writes
 
     @property
     def folder(self) -> str:
@@ -66,6 +72,8 @@ class Keys:
         self.identities: dict[str, Any] = dict(pinned or {})
         self.used: set[str] = set()
         self.own_functions = OwnFunctions()
+        self._is_writer = cache(is_writer)
+        self._early_replies: dict[str, bool] = {}  # whether each still holds, by its name
 
     def training(self, run: Run, lambdas: Mapping[str, float]) -> Key:
         config = run.settings(self._config)
@@ -73,7 +81,7 @@ class Keys:
         reading = config.select(*READING, "max_answer_length")
         if not run.is_trained:
             reading |= config.model_dump(mode="json", include=set(ASKING), exclude_defaults=True)
-            return Key(f"{_slug(run.model)}/{UNTRAINED}-{digest(inputs)}/training{SUFFIX}", inputs, reading)
+            return Key(f"{_slug(run.model)}/{UNTRAINED}-{digest(inputs)}/training{SUFFIX}", inputs, reading, run.model)
         views = [config.view(name) for name in lambdas]
         # A list, because the order of the terms decides which random numbers each one gets.
         terms = [[*self._view(view), weight] for view, weight in zip(views, lambdas.values(), strict=True)]
@@ -85,7 +93,17 @@ class Keys:
 
     def evaluation(self, training: Key, test: Questions) -> Key:
         inputs = self._prediction(training) | self.questions(test) | {"view": self._view(test.view)}
-        return self._key(f"{training.folder}/{_slug(test.data)}-{test.view.name}-", SUFFIX, inputs, [test.view], test)
+        start = f"{training.folder}/{_slug(test.data)}-{test.view.name}-"
+        plain = self._key(start, SUFFIX, inputs, [test.view], test)
+        if not training.model:
+            return plain
+        of_writer = plain.inputs | {"asking": ASKING_VERSION}
+        asked = Key(f"{start}{digest(of_writer)}{SUFFIX}", of_writer)
+        if self._records and (self._records / asked.name).is_file():
+            return asked
+        if self._is_pinned or not self._is_writer(training.model, self.revision(training.model)):
+            return plain
+        return plain if self._holds_early_replies(plain, training, test) else asked
 
     def distributions(self, training: Key) -> Key:
         views = self.distribution_views()
@@ -152,6 +170,17 @@ class Keys:
                 return plain
         inputs = inputs | {"own_functions": behaviours}
         return Key(f"{start}{digest(inputs)}{end}", inputs)
+
+    def _holds_early_replies(self, key: Key, training: Key, test: Questions) -> bool:
+        if key.name not in self._early_replies:
+            record = self._records and Store(self._records).read(key.name, EvaluationRecord)
+            if not record or not isinstance(record.rows, ReplyRows):
+                return False
+            view, examples = self._shown(test.view, test)
+            shown = (view(example, EVALUATION_SEED).example for example in examples)
+            config = Config(**training.reading)
+            self._early_replies[key.name] = still_hold(record.rows, shown, *self.source(training.model), config)
+        return self._early_replies[key.name]
 
     def _behaviour(self, view: View, shown: Questions | Config) -> str:
         own = self._config

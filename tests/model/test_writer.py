@@ -42,6 +42,8 @@ def next_log_p(writer, text, written):
         ids = tokenizer.apply_chat_template([{"role": "user", "content": text}], add_generation_prompt=True).input_ids
     else:
         ids = tokenizer(text).input_ids
+        if not model.config.is_encoder_decoder and ids[-1] == tokenizer.eos_token_id:
+            ids.pop()
     if model.config.is_encoder_decoder:
         start = [model.config.decoder_start_token_id]
         return (
@@ -83,11 +85,14 @@ def test_a_written_answer_is_the_greedy_one_with_the_probability_of_all_its_toke
 def test_a_choice_is_normalized_over_the_letters_of_its_own_options(load, kind):
     writer, examples = load(kind), with_options(questions(kind))
     examples[0] = replace(examples[0], options=("yes", "no"))
-    prefix = "Ġ" if kind == "gpt2" else "▁" if "t5" in kind else ""
+    vocabulary = writer.tokenizer.get_vocab()
+    letters = [[vocabulary[piece] for piece in (x, f"Ġ{x}", f"▁{x}") if piece in vocabulary] for x in "ABC"]
     for own, reply in zip(examples, writer.ask(examples), strict=True):
         listed = "\n".join(f"{letter}. {option}" for letter, option in zip("ABC", own.options, strict=False))
         log_p = next_log_p(writer, CHOOSE.format(context=own.context, question=own.question, options=listed), [])
-        p = log_p[writer.tokenizer.convert_tokens_to_ids([prefix + x for x in "ABC"[: len(own.options)]])].softmax(0)
+        held = torch.stack([log_p[tokens].double().exp().sum() for tokens in letters[: len(own.options)]])
+        p = held / held.sum()
+        assert reply.declines == (held.sum() < 0.5)
         assert reply.answer == own.options[p.argmax()] and reply.confidence == pytest.approx(float(p.max()), abs=1e-4)
         assert reply.entropy == pytest.approx(float(-(p * p.log()).sum()), abs=1e-3)
         assert reply.ceiling == math.log(len(own.options))
