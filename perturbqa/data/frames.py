@@ -1,14 +1,14 @@
 """Rows of Parquet files, pandas frames and `datasets.Dataset`s, as plain Python values."""
 
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from perturbqa.data import limits
-from perturbqa.data.columns import require_columns
+from perturbqa.data.columns import known_names, require_columns
 from perturbqa.data.content import open_content
 from perturbqa.errors import PerturbQAError, refusing
 
@@ -26,14 +26,14 @@ def frame_kind(value: object) -> str:
 
 
 def frame_rows(frame: Any, source: str) -> Iterator[dict[str, Any]]:
-    """Only the columns that we read."""
+    """Only the columns that we might read."""
     if frame_kind(frame) == "Dataset":
-        names = list(require_columns(frame.column_names, source).values())
+        names = _names_to_load(frame.column_names, source)
         rows = iter(frame.select_columns(names).with_format(None))
     else:
         if frame.index.name is not None and frame.index.name not in frame.columns:
             frame = frame.reset_index()
-        frame = frame[list(require_columns(frame.columns, source).values())].astype(object)
+        frame = frame[_names_to_load(frame.columns, source)].astype(object)
         rows = iter(frame.where(frame.notna(), None).to_dict("records"))
     limits.require(len(frame), limits.ROWS, source, "rows")
     return (_plain(row) for row in rows)
@@ -45,7 +45,7 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
 
     with refusing(f"{path}: damaged or cut-off Parquet file", ArrowException, ValueError), open_content(path) as file:
         metadata = pq.read_metadata(file)
-        names = list(require_columns(metadata.schema.to_arrow_schema().names, str(path)).values())
+        names = _names_to_load(metadata.schema.to_arrow_schema().names, str(path))
         limits.require(metadata.num_rows, limits.ROWS, path, "rows")
         size = sum(metadata.row_group(index).total_byte_size for index in range(metadata.num_row_groups))
         limits.require_size(size, path)
@@ -55,6 +55,12 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
         for batch in pq.ParquetFile(file, read_dictionary=texts).iter_batches(64, columns=names):
             for index in range(len(batch)):
                 yield _plain(batch.slice(index, 1).to_pylist()[0])
+
+
+def _names_to_load(names: Iterable[Any], source: str) -> list[Any]:
+    names = tuple(names)
+    require_columns(names, source)
+    return known_names(names)
 
 
 def _plain(value: Any) -> Any:

@@ -5,6 +5,7 @@ from typing import Any
 
 from perturbqa.data.answers import mrqa_answers
 from perturbqa.data.columns import EXPECTED, columns_of, missing_columns
+from perturbqa.data.passages import joined_passages
 from perturbqa.data.reading import Collector
 from perturbqa.data.values import as_list, as_text, describe, get, has, is_missing
 from perturbqa.errors import PerturbQAError
@@ -52,7 +53,7 @@ def _add_item(collector: Collector, item: Any, place: str) -> None:
 def _add_paragraph(collector: Collector, paragraph: Any, place: str) -> None:
     collector.is_nested = True
     context = get(paragraph, "context")
-    context = None if is_missing(context) else as_text(context, f"{place}, 'context'")
+    context = None if is_missing(context) else as_text(joined_passages(context) or context, f"{place}, 'context'")
     for number, question in enumerate(as_list(get(paragraph, "qas"))):
         here = f"{place}.qas[{number}]"
         if not isinstance(question, dict):

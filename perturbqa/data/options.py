@@ -7,6 +7,7 @@ from string import ascii_uppercase as LETTERS
 from typing import Any, Literal
 
 from perturbqa.data.answers import Answers, find_answers
+from perturbqa.data.choices import option_with_text
 from perturbqa.data.columns import OPTION, may_be_answers
 from perturbqa.data.values import answers_in_cell, as_list, as_text, describe, from_literal, get, has, is_blank, offsets
 from perturbqa.errors import PerturbQAError
@@ -66,12 +67,9 @@ def choose_golds(rows: Sequence[Row], gold_as: GoldAs, source: str) -> str:
 def named_by(answer: str, options: Mapping[str, str]) -> dict[str, int]:
     """The index of the option that `answer` names, under each reading that fits. `options` are by their labels."""
 
-    def plain(text: str) -> str:
-        return " ".join(text.casefold().split())
-
     texts, bare = list(options.values()), answer.strip(" \t\r\n().:").casefold()
-    matches = [index for same in (str.strip, plain) for index, text in enumerate(texts) if same(text) == same(answer)]
-    found = {"text": matches[0]} if matches else {}
+    match = option_with_text(answer, texts)
+    found = {} if match is None else {"text": match}
     if bare in (labels := [label.casefold() for label in options]):
         found["letter"] = labels.index(bare)
     else:

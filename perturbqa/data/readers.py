@@ -29,6 +29,7 @@ def read(path: Any, data_dir: str | Path | None = None, gold_as: GoldAs = "auto"
     collector = Collector(str(file or f"the {kind}"))
     if not file or starts_with(file, PARQUET):
         collector.reading.format = kind or "Parquet"
+        collector.is_frame = True
         for number, row in enumerate(parquet_rows(file) if file else frame_rows(path, collector.source), start=1):
             collector.add(row, f"{collector.source}, row {number}")
     elif starts_with(file, *WORKBOOK):

@@ -1,17 +1,39 @@
 """The one way from questions in any format to `Example`s, with a report of what was repaired or left out."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import astuple, dataclass, field, replace
 from typing import Any
 
 from perturbqa.data import limits
 from perturbqa.data.answers import MOVED, WHOLE_WORD, Answers, find_answers
-from perturbqa.data.columns import COLUMNS, columns_of, missing_columns, require_columns
+from perturbqa.data.choices import SAME_TRUTH
+from perturbqa.data.columns import (
+    COLUMNS,
+    COUNTS_FROM_1,
+    columns_of,
+    has_newer_names,
+    known_names,
+    missing_columns,
+    named,
+    require_columns,
+)
 from perturbqa.data.example import Example
-from perturbqa.data.options import GoldAs, choose_golds, have_options
+from perturbqa.data.options import GoldAs, Row, choose_golds, have_options
+from perturbqa.data.passages import joined_passages
+from perturbqa.data.rivals import Rows, losing_columns
 from perturbqa.data.scripts import has_own_marks
-from perturbqa.data.values import answers_in_cell, as_id, as_text, from_literal, is_blank, is_missing
+from perturbqa.data.values import (
+    answers_in_cell,
+    as_id,
+    as_list,
+    as_text,
+    from_literal,
+    from_nested_literal,
+    get,
+    is_blank,
+    is_missing,
+)
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 
@@ -22,7 +44,11 @@ NO_QUESTION = "rows without a question, skipped"
 NO_CONTEXT = "rows without a context, skipped"
 FILLED = "rows with an empty context, given the one above, which holds their answer"
 MERGED = "rows that repeat an id, question and context, taken as further answers"
+JOINED = "contexts that are lists of passages, joined into one"
+NOT_JOINED = "contexts that look like a list of passages but cannot be read as one, kept as they are"
+EITHER_WORD = "answers of yes or no, for which true and false count as the same"
 _MARKER = "CANNOTANSWER"  # QuAC ends each context with it, and makes it the answer where there is none
+_LIKE_A_LIST = re.compile(r"""\s*\[\s*(['"{\[]|Document\().*\]\s*""", re.DOTALL)
 _SAYS_NONE = re.compile(r"\W*(cannot.?answer|unanswerable|no.?answer)\W*", re.IGNORECASE)
 
 
@@ -77,8 +103,9 @@ class Collector:
         self.is_nested = False  # as SQuAD and MRQA are, which have no columns
         self.is_table = False  # in which merged cells leave the contexts below the first empty
         self.is_perturbed = False  # then an empty text is not a gap
-        self._rows: list[tuple[str, dict[str, Any]]] = []
-        self._header: tuple[tuple[Any, ...], str] | None = None  # the first row to name all columns, and its place
+        self.is_frame = False  # in which a row is empty if the columns that we read are
+        self._added: list[tuple[str, dict[Any, Any], dict[str, Any]]] = []  # each row's place, cells and overrides
+        self._headers: dict[tuple[Any, ...], str] = {}  # each set of names, and the place of the first row to have it
         self._contexts: dict[str, str] = {}
         self._examples: dict[str, tuple[Example, str]] = {}  # by id, each with its place
         self._context_above, self._has_options = "", False
@@ -88,31 +115,39 @@ class Collector:
         if all(map(is_blank, row.values())):
             return
         names = tuple(row)
-        if not self._header or (missing_columns(self._header[0]) and not missing_columns(names)):
-            self._header = names, place
-        cells = {column: row[name] for column, name in columns_of(names).items()} | given
-        if not is_missing(cells.get("context")):
-            context = as_text(cells["context"], f"{place}, context")
-            if context.endswith(f" {_MARKER}"):
-                context, self.reading.is_revised = context.removesuffix(f" {_MARKER}"), True
-            cells["context"] = self._contexts.setdefault(context, context)  # rows repeat theirs
-        self._rows.append((place, cells))
-        limits.require(len(self._rows), limits.ROWS, self.source, "questions")
+        self._headers.setdefault(names, place)
+        known = {name: row[name] for name in known_names(names)}
+        if isinstance(row.get(name := columns_of(names).get("context")), str):
+            known[name] = self._shared(as_text(row[name], f"{place}, context"))
+        self._added.append((place, known, given))
+        limits.require(len(self._added), limits.ROWS, self.source, "questions")
+
+    def find_losers(self, rows: Rows) -> list[Any]:
+        """The names of the columns that lose to another by their content. The reading says why."""
+        names, remarks = losing_columns(rows, self.source)
+        self.reading.remarks += remarks
+        self.reading.is_revised |= bool(remarks)
+        return names
 
     def finish(self, gold_as: GoldAs = "auto") -> Reading:
         reading = self.reading
-        columns = require_columns(*self._header) if self._header else {}
-        if have_options(self._rows, columns):
+        columns, rows = self._by_column()
+        for column in ("question", "context"):
+            self.is_perturbed |= all(cells.get(column) == "" for _, cells in rows)
+        for place, cells in rows:
+            self._settle_context(cells, place)
+        if have_options(rows, columns):
             self._has_options = reading.is_revised = True
-            reading.remarks.append(f"the gold is read as an option's {choose_golds(self._rows, gold_as, self.source)}")
+            if gold_as == "auto" and named(columns.values(), [COUNTS_FROM_1]):
+                gold_as = "from_1"
+            reading.remarks.append(f"the gold is read as an option's {choose_golds(rows, gold_as, self.source)}")
         else:
             columns = {column: name for column, name in columns.items() if column in COLUMNS}
         reading.columns = {} if self.is_nested else {column: str(name).strip() for column, name in columns.items()}
-        for column in ("question", "context"):
-            self.is_perturbed |= all(cells.get(column) == "" for _, cells in self._rows)
-        for number, (place, cells) in enumerate(self._rows, start=1):
+        for number, (place, cells) in enumerate(rows, start=1):
             self._take(cells, place, made_up_id=f"row{number}")
         reading.examples = [example for example, _ in self._examples.values() if example.answers]
+        self._accept_either_word()
         answered = {example.id for example in reading.examples}
         for reason in (NO_ANSWER, UNANSWERABLE):  # another annotator's row may have given one
             reading.findings[reason] = [name for name in reading.findings.get(reason, []) if name not in answered]
@@ -123,6 +158,69 @@ class Collector:
         if not reading.examples:
             raise PerturbQAError("; ".join([f"{self.source}: no question with an answer", *reading.notes()]))
         return reading
+
+    def _by_column(self) -> tuple[dict[str, Any], list[Row]]:
+        """The file's name for each of our columns, and its rows under our names."""
+        losers = self.find_losers([row for _, row, _ in self._added])
+
+        def kept(names: Iterable[Any]) -> tuple[Any, ...]:
+            return tuple(name for name in names if name not in losers)
+
+        headers = [(kept(names), place) for names, place in self._headers.items()]
+        self.reading.is_revised |= any(has_newer_names(columns_of(names)) for names, _ in headers)
+        complete = [(names, place) for names, place in headers if not missing_columns(names)]
+        columns = require_columns(*(complete or headers)[0]) if headers else {}
+        rows = []
+        for place, row, given in self._added:
+            cells = {column: row[name] for column, name in columns_of(kept(row)).items()} | given
+            if not (self.is_frame and all(map(is_blank, cells.values()))):
+                rows.append((place, cells))
+        return columns, rows
+
+    def _settle_context(self, cells: dict[str, Any], place: str) -> None:
+        """Make the row's context one text."""
+        context = cells.get("context")
+        if is_missing(context):
+            return
+        is_in_one_cell = isinstance(context, str) and not self.is_nested
+        joined = joined_passages(from_nested_literal(context) if is_in_one_cell else context)
+        if joined is not None and not (is_in_one_cell and self._offsets_fit(cells, place)):
+            context = joined
+            self.reading.is_revised = True
+            self.reading.note(JOINED, place.removeprefix(f"{self.source}, "))
+        elif joined is None and is_in_one_cell and _LIKE_A_LIST.fullmatch(context):
+            self.reading.note(NOT_JOINED, place.removeprefix(f"{self.source}, "))
+        context = as_text(context, f"{place}, context")
+        if context.endswith(f" {_MARKER}"):
+            context = context.removesuffix(f" {_MARKER}")
+            self.reading.is_revised = True
+        cells["context"] = self._shared(context)
+
+    def _shared(self, context: str) -> str:
+        """One copy of a context for all the rows that repeat it."""
+        return self._contexts.setdefault(context, context)
+
+    def _offsets_fit(self, cells: dict[str, Any], place: str) -> bool:
+        """Whether the row's offsets point into its context as it is spelt, which is then a text and not a list."""
+        answer = cells.get("answer")
+        marked = as_list(answers_in_cell(answer) if isinstance(answer, str) else answer)
+        if all(map(is_blank, [cells.get("answer_start"), *(get(item, "answer_start") for item in marked)])):
+            return False
+        answers = self._answers(answer, cells.get("answer_start"), cells["context"], place)
+        return bool(answers.spans) and MOVED not in answers.findings
+
+    def _accept_either_word(self) -> None:
+        """Accept "yes" for true and "no" for false. In a file of only such questions, the reverse holds too."""
+        examples = self.reading.examples
+        words = [[answer.strip().casefold() for answer in example.answers] for example in examples]
+        is_all_truth = all(word in SAME_TRUTH for answers in words for word in answers)
+        is_all_truth &= not all(example.spans for example in examples)
+        for index, (example, answers) in enumerate(zip(examples, words, strict=True)):
+            is_truth = is_all_truth or (not example.spans and set(answers) <= {"true", "false"})
+            if is_truth and not example.options and SAME_TRUTH[answers[0]] not in answers:
+                examples[index] = replace(example, answers=(*example.answers, SAME_TRUTH[answers[0]]))
+                self.reading.is_revised = True
+                self.reading.note(EITHER_WORD, example.id)
 
     def _take(self, cells: dict[str, Any], place: str, made_up_id: str) -> None:
         gaps = {column for column in ("id", "question", "context") if is_blank(cells.get(column))}
@@ -138,7 +236,8 @@ class Collector:
         answers = Answers([gold], [], []) if options else self._answers(gold, cells.get("answer_start"), context, place)
         self.reading.is_revised |= WHOLE_WORD in answers.findings
         if "context" in gaps:
-            if not (self.is_table and answers.spans and MOVED not in answers.findings):
+            is_merged_cell = self.is_table and cells.get("context") is None
+            if not (is_merged_cell and answers.spans and MOVED not in answers.findings):
                 self.reading.is_revised |= bool(answers.spans)
                 self.reading.note(NO_CONTEXT, name)
                 return

@@ -1,11 +1,12 @@
 """Questions from a table's rows."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from perturbqa.data.columns import EXPECTED, OPTION, REQUIRED, columns_of, missing_columns, require_columns
-from perturbqa.data.reading import Collector
+from perturbqa.data.columns import EXPECTED, OPTION, REQUIRED, columns_of, known_names, missing_columns, require_columns
+from perturbqa.data.reading import Collector, Reading
 from perturbqa.data.table import SEPARATORS, Table, read_tables
 from perturbqa.data.values import plain_name
 from perturbqa.errors import PerturbQAError
@@ -19,29 +20,17 @@ _TEXT_FORMULA = re.compile(r'\A="([^"]*)"\Z')  # how exports keep a spreadsheet 
 def add_table(collector: Collector, path: Path) -> None:
     (table, *other_sheets), reading = read_tables(path, missing_columns), collector.reading
     columns, collector.is_table = _columns(table), True
-    header = [plain_name(name) for name in table.names]
-
-    def row_of(cells: list[str]) -> dict[str, Any]:
-        return {column: _cell(cells, table.names.index(name)) for column, name in columns.items()}
-
-    def is_row(cells: list[str]) -> bool:  # prose that was cut at its commas hardly ever repeats itself so
-        context, answer = ((row_of(cells)[column] or "").strip('" ') for column in ("context", "answer"))
-        return len(cells) == len(header) and answer not in ("", context) and answer in context
-
-    for line in table.title_lines:
-        reading.note(NOT_DATA, f"line {line}")
-    for line, cells in table.rows(is_row):
-        is_note = not "".join(cells[1:]).strip()  # a footer or a comment has text only in its first cell
-        if is_note or [plain_name(cell[:100]) for cell in cells] == header:
-            reading.note(NOT_DATA, f"line {line}")
-            continue
+    rows = dict(_rows(table, columns, reading))
+    losers = collector.find_losers(list(rows.values()))
+    columns = require_columns([name for name in table.names if name not in losers], table.source)
+    for line, by_name in rows.items():
+        row = {column: by_name[name] for column, name in columns.items()}
         for column in (name for name in columns if name in REQUIRED or name.startswith(OPTION)):
             if table.sheet and (cell := table.sheet.formatted.get((line, table.names.index(columns[column])))):
                 raise PerturbQAError(
                     f"{table.source}, cell {cell}: this {column} is a number or date that may be shown otherwise than "
-                    f"it is stored ({row_of(cells)[column]}); save the sheet as CSV, which keeps what is shown"
+                    f"it is stored ({row[column]}); save the sheet as CSV, which keeps what is shown"
                 )
-        row = row_of(cells)
         row["id"] = row.get("id") and row["id"].strip()
         if not table.has_plain_line_ends and any("\r" in cell for cell in row.values() if cell):
             _unify_line_ends(row)
@@ -52,6 +41,25 @@ def add_table(collector: Collector, path: Path) -> None:
     unread = (other.sheet.name for other in other_sheets if other.sheet)
     reading.remarks += [f"only the first sheet of questions is read, not sheet {name!r}" for name in unread]
     reading.is_revised |= table.had_stray_quotes
+
+
+def _rows(table: Table, columns: dict[str, str], reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
+    """Each row of data with its line, as the cells that we might read, by the table's own names."""
+    header = [plain_name(name) for name in table.names]
+    places = {name: table.names.index(name) for name in known_names(tuple(table.names))}
+
+    def is_row(cells: list[str]) -> bool:  # prose that was cut at its commas hardly ever repeats itself so
+        context, answer = ((_cell(cells, places[columns[name]]) or "").strip('" ') for name in ("context", "answer"))
+        return len(cells) == len(header) and answer not in ("", context) and answer in context
+
+    for line in table.title_lines:
+        reading.note(NOT_DATA, f"line {line}")
+    for line, cells in table.rows(is_row):
+        is_note = not "".join(cells[1:]).strip()  # a footer or a comment has text only in its first cell
+        if is_note or [plain_name(cell[:100]) for cell in cells] == header:
+            reading.note(NOT_DATA, f"line {line}")
+        else:
+            yield line, {name: _cell(cells, index) for name, index in places.items()}
 
 
 def _columns(table: Table) -> dict[str, str]:

@@ -18,7 +18,9 @@ _NO_NUMBER = re.compile(r"[-–—]?|#?n/?a|<na>|nan|null|none|#(value|div/0|ref
 _GROUPED = re.compile(r"([1-9]\d{0,2}(?:[,.'’\s]\d{3})+)(?:[.,]0{1,2})?")
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\"""", re.DOTALL)
 _NUMPY = re.compile(rf"({_STRING.pattern})|\b(?:array|np\.\w+)(?=\()|,\s*dtype=[^,()]+", re.DOTALL)  # outside strings
-_LITERAL_CHARACTERS = 100_000  # Python's parser needs hundreds of bytes for each
+_GAP = re.compile(rf"({_STRING.pattern})|(?<=[\])}}])\s+(?=[\[{{]|array\(|list\()|\blist(?=\()", re.DOTALL)
+# Python's parser needs hundreds of bytes for each string, and for each character outside the strings.
+_SMALL_LITERAL = re.compile(rf"""(?:{_STRING.pattern}|[^'"]){{0,100000}}+""", re.DOTALL)
 
 
 @lru_cache(maxsize=256)
@@ -103,7 +105,7 @@ def offsets(value: Any, place: str) -> list[int]:
 def from_literal(cell: str) -> Any:
     """A list or mapping as pandas, `datasets` or JSON write it into one cell, or else the cell. Nothing is run."""
     text = cell.strip()
-    if text[:1] + text[-1:] not in ("[]", "{}") or len(text) > _LITERAL_CHARACTERS:
+    if text[:1] + text[-1:] not in ("[]", "{}") or not _SMALL_LITERAL.fullmatch(text):
         return cell
     with suppress(ValueError, RecursionError):
         return json.loads(text, parse_float=Decimal)
@@ -117,6 +119,15 @@ def from_literal(cell: str) -> Any:
             return ast.literal_eval(_NUMPY.sub(lambda match: match[1] or "", text))
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
         return cell
+
+
+def from_nested_literal(cell: str) -> Any:
+    """As `from_literal`, and also numpy's lists of lists or objects, which have no commas between their items."""
+    if not cell.lstrip().startswith("[") or not _SMALL_LITERAL.fullmatch(cell):
+        return from_literal(cell)
+    with_commas = _GAP.sub(lambda match: match[1] or ("," if match[0].isspace() else ""), cell)
+    value = from_literal(with_commas)
+    return cell if isinstance(value, str) else value
 
 
 def describe(value: Any) -> str:

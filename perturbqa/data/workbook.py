@@ -46,7 +46,7 @@ def _sheet(path: Path, book: CalamineWorkbook, name: str, formatted: set[tuple[i
     for line, values in enumerate(sheet.iter_rows(), start=1):
         result.lines.append('"' + '","'.join(_text(value).replace('"', '""') for value in values) + '"\r\n')
         for column, value in enumerate(values, start=first + 1):
-            if isinstance(value, str):
+            if isinstance(value, str | bool):
                 continue
             if not _is_spelt_so(_text(value), values) if formatted is None else (line, column) in formatted:
                 result.formatted[line, column - first - 1] = cell_name(line, column)

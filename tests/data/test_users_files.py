@@ -44,6 +44,8 @@ def write_workbook(path, hidden=(), **sheets):
         if isinstance(value, tuple):
             codes.append(value[1])
             return f'<c s="{len(codes) - 1}"><v>{value[0]}</v></c>'
+        if isinstance(value, bool):
+            return f'<c t="b"><v>{int(value)}</v></c>'
         if isinstance(value, str):
             return f'<c t="inlineStr"><is><t xml:space="preserve">{escape(value)}</t></is></c>'
         return "<c/>" if value is None else f"<c><v>{value}</v></c>"
@@ -418,3 +420,8 @@ def test_squad_dev_with_a_row_for_each_answer_and_with_its_offsets_zeroed(tmp_pa
     worse = [new for new, old in zip(zeroed.examples, dev, strict=True) if cuts_a_word(new) and not cuts_a_word(old)]
     assert all(question.spans[0][0] == 0 for question in worse)  # there 0 is an exact match, so nothing is repaired
     assert len(zeroed.unlocated) < len(dev) / 200  # those whose annotators marked a piece of a word
+
+
+def test_a_workbooks_true_and_false_are_read_as_they_are_shown(tmp_path):
+    path = write_workbook(tmp_path / "f", a=[["question", "passage", "answer"], ["Does it sail?", FERRY, True]])
+    assert read(path).examples[0].answers == ("True", "yes")
