@@ -267,6 +267,41 @@ def test_undo_takes_back_a_stray_tap_a_drag_and_escape(page, kit, tmp_path):
     assert marked(page) == "black cat"
 
 
+MARK_SAT_ON_A = {
+    "two clicks": lambda page: [word(page, text).click() for text in ("sat", "a")],
+    "two double clicks": lambda page: [word(page, text).dblclick() for text in ("sat", "a")],
+    "a double tap, then a tap": lambda page: [word(page, text).tap() for text in ("sat", "sat", "a")],
+    "enter": lambda page: keys(page, "Home", *["ArrowRight"] * 3, "Enter", "ArrowRight", "ArrowRight", "Enter"),
+    "shift": lambda page: keys(page, "Home", *["ArrowRight"] * 3, "Shift+ArrowRight", "Shift+ArrowRight"),
+}
+
+
+@pytest.mark.parametrize("way", MARK_SAT_ON_A)
+def test_undo_brings_back_the_earlier_answer_however_the_new_one_was_marked(page, kit, tmp_path, way):
+    on_a_phone(page, kit, "volunteer", tmp_path)
+    page.locator(".pq-passage").focus()
+    keys(page, "Home", "Shift+ArrowRight", "Shift+ArrowRight")
+    for clears_first in (False, True):
+        page.locator(".pq-passage").press("Escape" if clears_first else "Home")
+        MARK_SAT_ON_A[way](page)
+        assert marked(page) == "sat on a"
+        press(page, "Undo")
+        assert marked(page) == "The black cat"
+
+
+@both_pages
+def test_an_arabic_passage_runs_from_right_to_left_and_the_arrow_keys_follow(page, kit, tmp_path, which):
+    arabic = kit.tasks[0].model_copy(update={"question": "متى تغادر؟", "context": "تغادر العبارة عند الظهر."})
+    on_a_phone(page, kit.model_copy(update={"tasks": [arabic, kit.tasks[1]]}), which, tmp_path)
+    directions = "nodes => nodes.map((node) => getComputedStyle(node).direction)"
+    assert page.locator(".pq-question, .pq-passage").evaluate_all(directions) == ["rtl", "rtl"]
+    page.locator(".pq-passage").focus()
+    keys(page, "ArrowLeft", "Enter")
+    assert marked(page) == "العبارة"
+    press(page, "Next")
+    assert page.locator(".pq-question, .pq-passage").evaluate_all(directions) == ["ltr", "ltr"]
+
+
 def test_a_drag_that_left_the_passage_marks_nothing_in_the_next(page, kit, tmp_path):
     on_a_phone(page, kit, "volunteer", tmp_path)
     drag(page, middle(word(page, "red")), middle(page.locator(".pq-answer")))
@@ -314,9 +349,23 @@ def test_saving_is_confirmed_until_an_answer_changes(page, folder, tmp_path):
     start(page, "Ann")
     word(page, "cat").click()
     save(page, tmp_path / "a.csv")
-    assert page.inner_text("#saved").startswith("Saved 1 answer as answers-0123456789ab-Ann.csv.")
+    assert re.match(r"Saved 1 answer as answers-0123456789ab-Ann-[a-z]{4}-1\.csv\.", page.inner_text("#saved"))
     word(page, "sat").click()
     assert page.inner_text("#saved") == ""
+
+
+def test_no_two_saves_of_different_answers_share_a_name(page, folder):
+    page.goto((folder / PAGE).as_uri())
+    start(page, "Ann")
+    names = []
+    for answers in (["There is no answer"], ["Next", "There is no answer"], ["Clear", "Next", "There is no answer"]):
+        for label in answers:
+            press(page, label)
+        with page.expect_download() as download:
+            press(page, "Save answers")
+        names.append(download.value.suggested_filename)
+        assert f" as {names[-1]}. " in page.inner_text("#saved")
+    assert len(set(names)) == 3 and [name[-6:] for name in names] == ["-1.csv", "-2.csv", "-2.csv"]
 
 
 def test_progress_stored_by_the_first_release_is_found(page, kit, folder, tmp_path):

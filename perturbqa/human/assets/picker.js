@@ -15,6 +15,11 @@ function chosenText(passage, choice) {
   return Array.isArray(choice) ? [...passage].slice(...choice).join("") : "";
 }
 
+// Set apart from the English around it, since it may run from right to left.
+function quoted(text) {
+  return Object.assign(document.createElement("bdi"), { textContent: `\u201c${text}\u201d` });
+}
+
 // The two cells of an answer file. Only `span` is scored; `text` is for people, and must not run as a formula.
 function answerCells(passage, choice) {
   const text = chosenText(passage, choice).replace(/\s+/g, " ");
@@ -82,8 +87,8 @@ class SpanPicker {
       piece.node.classList.toggle("pq-cursor", piece === this.words[this.cursor]);
     }
     const none = this.choice === NO_ANSWER;
-    const answer = none ? "there is no answer" : `\u201c${chosenText(this.passage, this.choice)}\u201d`;
-    this.part("answer").textContent = this.choice ? "Your answer: " + answer : "Nothing is marked yet.";
+    const answer = none ? "there is no answer" : quoted(chosenText(this.passage, this.choice));
+    this.part("answer").replaceChildren(...(this.choice ? ["Your answer: ", answer] : ["Nothing is marked yet."]));
     this.part("hint").textContent = hint;
     this.part("none").setAttribute("aria-pressed", none);
     this.part("undo").disabled = !this.replaced;
@@ -111,18 +116,38 @@ class SpanPicker {
     return [this.words[Math.min(one, other)].start, this.words[Math.max(one, other)].end];
   }
 
+  // An answer is marked in several steps, and Undo takes them all back. So it is here that the earlier answer is kept.
+  begin(anchor) {
+    Object.assign(this, { anchor, earlier: this.choice ?? this.replaced, isStretching: false });
+  }
+
+  stretchTo(index) {
+    this.choose(this.between(this.anchor, index), { replaced: this.earlier });
+  }
+
+  // Whatever follows a stretch with Shift begins another answer.
+  endStretching() {
+    if (this.isStretching) Object.assign(this, { anchor: null, isStretching: false });
+  }
+
   // The first mark is a whole answer already. The second stretches it, and a third outside it starts anew.
   mark(index) {
-    const first = this.anchor;
-    Object.assign(this, { cursor: index, anchor: null });
-    if (this.isChosen(this.words[index])) return this.paint("This word is marked. To mark less, press Clear first.");
-    if (first === null) this.anchor = index;
-    this.choose(this.between(first ?? index, index));
+    this.endStretching();
+    this.cursor = index;
+    if (this.isChosen(this.words[index])) {
+      this.anchor = null;
+      return this.paint("This word is marked. To mark less, press Clear first.");
+    }
+    const isFirst = this.anchor === null;
+    if (isFirst) this.begin(index);
+    this.stretchTo(index);
+    if (!isFirst) this.anchor = null;
   }
 
   click(event) {
     const index = this.words.findIndex((word) => word.node === event.target);
-    if (!this.takeSelection() && index >= 0) this.mark(index);
+    const isRepeat = index === this.anchor; // a double click on the first word still waits for the last
+    if (!this.takeSelection() && index >= 0 && !isRepeat) this.mark(index);
     this.dropSelection();
   }
 
@@ -139,8 +164,9 @@ class SpanPicker {
     // Within one word it may be an unsteady click or a resting finger, which must not replace an answer.
     if (touched.length < (this.choice && !this.isDragging ? 2 : 1)) return false;
     this.cursor = this.words.indexOf(touched[0]);
+    if (!this.isDragging) this.begin(this.cursor);
     this.anchor = touched.length === 1 ? this.cursor : null;
-    this.choose([touched[0].start, touched.at(-1).end], this.isDragging ? { replaced: this.replaced } : {});
+    this.choose([touched[0].start, touched.at(-1).end], { replaced: this.earlier });
     return (this.isDragging = true);
   }
 
@@ -163,7 +189,8 @@ class SpanPicker {
 
   destination(key) {
     if (key === "ArrowUp" || key === "ArrowDown") return this.nearestOnNextLine(key === "ArrowUp" ? -1 : 1);
-    return { ArrowLeft: this.cursor - 1, ArrowRight: this.cursor + 1, Home: 0, End: this.words.length - 1 }[key];
+    const step = getComputedStyle(this.box).direction === "rtl" ? -1 : 1;
+    return { ArrowLeft: this.cursor - step, ArrowRight: this.cursor + step, Home: 0, End: this.words.length - 1 }[key];
   }
 
   nearestOnNextLine(direction) {
@@ -179,9 +206,10 @@ class SpanPicker {
 
   move(index, stretching) {
     this.isAimed = true;
-    if (stretching) this.anchor ??= this.cursor;
-    this.cursor = index;
-    if (stretching) this.choose(this.between(this.anchor, index));
+    if (!stretching) this.endStretching();
+    else if (this.anchor === null) this.begin(this.cursor);
+    Object.assign(this, { cursor: index, isStretching: stretching });
+    if (stretching) this.stretchTo(index);
     else this.paint();
     this.part("spoken").textContent = this.words[index].node.textContent;
     this.words[index].node.scrollIntoView({ block: "nearest" });

@@ -11,11 +11,12 @@ function scoredText(item, choice) {
 }
 
 function resultLine({ item, choice, index, score }) {
-  const yours = choice === NO_ANSWER ? "no answer" : `\u201c${chosenText(item.passage, choice)}\u201d`;
-  const gold = [...new Set(item.gold)].map((answer) => `\u201c${answer}\u201d`).join(" or ");
-  const asked = Object.assign(document.createElement("div"), { className: "pq-question", textContent: item.asked });
+  const yours = choice === NO_ANSWER ? "no answer" : quoted(chosenText(item.passage, choice));
+  const gold = [...new Set(item.gold)].flatMap((answer) => [" or ", quoted(answer)]).slice(1);
+  const asked = Object.assign(document.createElement("div"), { className: "pq-question", dir: "auto" });
+  asked.textContent = item.asked;
   const line = Object.assign(document.createElement("li"), { value: index + 1 });
-  line.append(asked, `${item.view}: F1 ${score.toFixed(1)}. You chose ${yours}. Accepted: ${gold}.`);
+  line.append(asked, `${item.view}: F1 ${score.toFixed(1)}. You chose `, yours, ". Accepted: ", ...gold, ".");
   return line;
 }
 

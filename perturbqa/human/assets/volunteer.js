@@ -87,6 +87,19 @@ function unansweredAfter(index) {
   return later >= 0 ? later : tasks.findIndex((task) => !choiceFor(task));
 }
 
+// Four letters that follow from a text.
+function fingerprint(text) {
+  const sum = [...text].reduce((sum, character) => (sum * 257 + character.codePointAt(0)) % 456959, 0);
+  return [3, 2, 1, 0].map((place) => String.fromCharCode(97 + (Math.floor(sum / 26 ** place) % 26))).join("");
+}
+
+// A browser renames a second file of one name, and the page would then name the first. So other answers, or more of
+// them, get another name.
+function fileName(rows) {
+  const person = seat.name.replace(/[^\p{L}\p{N}]+/gu, "_");
+  return `answers-${study.id}-${person}-${fingerprint(rows.join())}-${rows.length}.csv`;
+}
+
 function save() {
   const rows = tasks.filter(choiceFor).map((task) => {
     const { span, text } = answerCells(task.passage, choiceFor(task));
@@ -94,7 +107,7 @@ function save() {
   });
   // Without the byte-order mark, Excel does not read the file as UTF-8.
   const file = new Blob(["\ufeff", ["task_id,person,span,text", ...rows, ""].join("\r\n")], { type: "text/csv" });
-  const download = `answers-${study.id}-${seat.name.replace(/[^\p{L}\p{N}]+/gu, "_")}.csv`;
+  const download = fileName(rows);
   Object.assign(document.createElement("a"), { href: URL.createObjectURL(file), download }).click();
   setUnsaved(false);
   byId("saved").textContent =
