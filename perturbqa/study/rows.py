@@ -4,25 +4,26 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from perturbqa.config import Config
 from perturbqa.data.example import group_of
-from perturbqa.data.sources import title_of
 from perturbqa.errors import PerturbQAError
 from perturbqa.metrics import worst_variants
-from perturbqa.perturbations.registry import is_natural
-from perturbqa.perturbations.view import CLEAN
-from perturbqa.privacy import public_names
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.job import Job, Questions, Run
 from perturbqa.study.keys import EVALUATION_SEED
+from perturbqa.study.labels import READINGS, names_of_tests, short_names
 from perturbqa.study.records import EvaluationRecord, ReplyRows
 
-READINGS = {True: "answers kept", "first": "first answer kept", False: "answers free"}  # by `keep_answer`
-
-_LABELS = ["model", "condition", "seed", "train_size", "test", "data", "view", "reading", "part", "kind", "id", "unit"]
-_MEASURES = ["f1", "em", "entropy", "ceiling", "confidence", "first_position", "effect", "changed", "start", "end"]
+LABELS = ["model", "condition", "seed", "train_size", "test", "data", "view", "reading", "part", "kind", "id", "unit"]
+_MEASURES: dict[str, type] = {
+    **dict.fromkeys(["f1", "em", "entropy", "ceiling", "confidence", "first_position", "effect"], float),
+    "changed": bool,
+    "start": int,
+    "end": int,
+}
 _OF_REPLIES = ["abstains", "cut", "unfinished"]
 _TEXTS = ["question", "context", "gold", "prediction"]
 
@@ -34,31 +35,69 @@ def rows_of(
     evaluation: Callable[[Run, Questions], EvaluationRecord],
     text_from: Datasets | None,
 ) -> pd.DataFrame:
-    """`trained` gives each run's lambdas and its number of training examples."""
+    """One row for each run, test and question. `trained` gives each run's lambdas and number of training examples."""
     asked = dict.fromkeys((job.run, job.label, test) for job in jobs for test in job.tests)
-    tests, models = _test_names([test for *_, test in asked], config.dev_data), model_names(config, jobs)
+    test_names = names_of_tests(asked, config)
+    models = model_names(config, jobs)
     terms = dict.fromkeys([*config.perturbations, *(name for job in jobs for name, _ in job.run.terms)])
-    varied = dict.fromkeys(name for job in jobs for name in job.varied if name not in _LABELS)
-    columns = [*_LABELS, *_MEASURES, "lambda", *(f"lambda_{name}" for name in terms), *varied]
-    parts = []
+    varied = dict.fromkeys(name for job in jobs for name in job.varied if name not in LABELS)
+    columns = [*LABELS, *_MEASURES, "lambda", *(f"lambda_{name}" for name in terms), *varied]
+    labels, answers = [], []  # one entry for each record
     for run, label, test in asked:
-        record, (lambdas, size), settings = evaluation(run, test), trained[run], run.settings(config)
-        own: dict[str, Any] = {"model": models[run.model], "condition": label or run.condition, "seed": run.seed}
-        own |= {"train_size": size, "test": tests[test], "data": test.data, "view": test.view.name}
-        own |= {"reading": READINGS[test.view.keep_answer] if test.view.name == "shuf_word" else ""}
-        own |= {"part": test.part, "kind": test.kind, "lambda": _shared_lambda(lambdas)}
-        own |= {f"lambda_{name}": lambdas.get(name, 0.0) for name in terms}
-        own |= {name: _cell(getattr(settings, name)) for name in varied}
-        own |= {"unit": list(map(group_of, record.rows.id)) if test.part == "groups" else record.rows.id}
-        rows = pd.DataFrame(dict(record.rows) | own | (_texts(text_from, test, record) if text_from else {}))
-        is_worst_only = test.part == "groups" and not test.every_variant
-        parts.append(rows.iloc[sorted(worst_variants(record.rows.id, record.rows.f1))] if is_worst_only else rows)
-    columns += _OF_REPLIES if any("abstains" in part for part in parts) else []
+        lambdas, train_size = trained[run]
+        settings = run.settings(config)
+        labels.append(
+            {
+                "model": models[run.model],
+                "condition": label or run.condition,
+                "seed": run.seed,
+                "train_size": train_size,
+                "test": test_names[test],
+                "data": test.data,
+                "view": test.view.name,
+                "reading": READINGS[test.view.keep_answer] if test.view.name == "shuf_word" else "",
+                "part": test.part,
+                "kind": test.kind,
+                "lambda": _shared_lambda(lambdas),
+                **{f"lambda_{name}": lambdas.get(name, 0.0) for name in terms},
+                **{name: _cell(getattr(settings, name)) for name in varied},
+            }
+        )
+        answers.append(_answers(evaluation(run, test), test, text_from))
+    columns += _OF_REPLIES if any("abstains" in of_record for of_record in answers) else []
     columns += _TEXTS if text_from else []
-    if not parts:
+    if not answers:
         return pd.DataFrame(columns=columns).astype(dict.fromkeys(_MEASURES, float))
-    rows = pd.concat(parts, ignore_index=True)[columns].astype({"effect": float})
-    return rows.assign(f1=100 * rows["f1"], em=100 * rows["em"])
+    # Whole columns are built at once: a frame for each record takes several times the time and the memory.
+    record_of_row = np.repeat(np.arange(len(answers)), [len(of_record["id"]) for of_record in answers])
+    rows = pd.DataFrame(labels).take(record_of_row).reset_index(drop=True)
+    for place, name in enumerate(columns):
+        if name not in rows:
+            rows.insert(place, name, _column(name, answers))
+    return rows[columns]
+
+
+def _answers(record: EvaluationRecord, test: Questions, text_from: Datasets | None) -> dict[str, list[Any]]:
+    """The columns of one record that differ from question to question."""
+    ids = record.rows.id
+    answers = dict(record.rows) | {"unit": list(map(group_of, ids)) if test.part == "groups" else ids}
+    if text_from:
+        answers |= _texts(text_from, test, record)
+    if test.part == "groups" and not test.every_variant:
+        worst = sorted(worst_variants(ids, record.rows.f1))
+        return {name: [column[index] for index in worst] for name, column in answers.items()}
+    return answers
+
+
+def _column(name: str, answers: Sequence[Mapping[str, list[Any]]]) -> pd.Series:
+    """Joins the records' lists. Only a model that writes has the columns of replies; another gets NaN there."""
+    values: list[Any] = []
+    for of_record in answers:
+        values += of_record.get(name) or [np.nan] * len(of_record["id"])
+    if name not in _MEASURES:
+        return pd.Series(values)
+    numbers = np.array(values, dtype=_MEASURES[name])  # None becomes NaN
+    return pd.Series(100 * numbers if name in ("f1", "em") else numbers)
 
 
 def common_questions(rows: pd.DataFrame) -> pd.DataFrame:
@@ -68,7 +107,8 @@ def common_questions(rows: pd.DataFrame) -> pd.DataFrame:
 
 
 def model_names(config: Config, jobs: Iterable[Job] = ()) -> dict[str, str]:
-    return _distinct([*config.models, *(job.run.model for job in jobs)], lambda model: Path(model).name)
+    """The label of each model in the column `model`."""
+    return short_names([*config.models, *(job.run.model for job in jobs)], lambda model: Path(model).name)
 
 
 def _shared_lambda(lambdas: Mapping[str, float]) -> float:
@@ -96,27 +136,3 @@ def _texts(datasets: Datasets, test: Questions, record: EvaluationRecord) -> dic
         "gold": [own.original.answers[0] for own in shown],
         "prediction": record.rows.answer if isinstance(record.rows, ReplyRows) else list(marked),
     }
-
-
-def _test_names(tests: Sequence[Questions], dev_data: str) -> dict[Questions, str]:
-    """Tests of the dev set go by their view, and others by their data."""
-    titles = _distinct([test.data for test in tests], title_of)
-    readings = {test.view.keep_answer for test in tests if test.view.name == "shuf_word"}
-
-    def label(test: Questions) -> str:
-        name = test.view.name
-        if name == "shuf_word" and len(readings) > 1:
-            name += f", {READINGS[test.view.keep_answer]}"
-        if is_natural(name, test.view.plugins):
-            name += ", old answer"  # a high F1 is the error here
-        if test.data == dev_data:
-            return name
-        return titles[test.data] if name == CLEAN else f"{titles[test.data]}, {name}"
-
-    return {test: label(test) for test in tests}
-
-
-def _distinct(names: Sequence[str], shorten: Callable[[str], str]) -> dict[str, str]:
-    """Short names, unless two would be the same."""
-    short = {name: shorten(name) for name in names}
-    return short if len(set(short.values())) == len(short) else {name: name for name in names} | public_names(names)

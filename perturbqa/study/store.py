@@ -8,6 +8,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import TypeVar, cast
 
+from pydantic_core import from_json
+
 from perturbqa.errors import PerturbQAError, first_line, refusing
 from perturbqa.files import by_its_name, remove_partials, write_bytes
 from perturbqa.presets import MANIFEST
@@ -59,7 +61,8 @@ class Store:
 
 @lru_cache(maxsize=512)  # a page asks for each record several times
 def _parse(path: Path, version: Hashable, kind: type[Record]) -> Record:
-    content = json.loads(gzip.decompress(path.read_bytes()))  # gzip's checksum catches a flipped bit
+    # gzip's checksum catches a flipped bit. This parser is the faster, and records then share their questions' ids.
+    content = from_json(gzip.decompress(path.read_bytes()))
     _refuse_newer(path, content)
     return kind.model_validate(content)
 

@@ -10,6 +10,7 @@ from support import as_options, cli, sample, write_csv
 from perturbqa import PerturbQAError, Study, Test, results
 from perturbqa.data import sources
 from perturbqa.notebook import about
+from perturbqa.perturbations.view import View
 from perturbqa.study import datasets
 
 DEV = [Test("sample_dev")]
@@ -42,6 +43,38 @@ def test_a_job_with_a_setting_gives_the_records_of_a_study_with_it(opened, tiny_
     assert study.key(job.run) == twin.key(plain.run) and rows[expected.columns].equals(expected)
     assert study.store.names_read == twin.store.names_read
     assert all(set(rows[name]) == {value} for name, value in setting.items())
+
+
+@pytest.mark.parametrize(
+    ("usual", "other", "labels"),
+    [
+        (
+            {"view": "shuf_sent"},
+            {"view": View("shuf_sent", spacing="tokenized")},
+            ["shuf_sent", "shuf_sent, tokenized"],
+        ),
+        ({}, {"size": None}, ["clean", "clean, whole"]),
+        ({"size": 2}, {"size": 3}, ["clean, 2 questions", "clean, 3 questions"]),
+        ({}, {"kind": "held_out"}, ["clean", "clean, held out"]),
+        (
+            {"data": "sample_adversarial"},
+            {"data": "sample_adversarial", "every_variant": True},
+            ["sample_adversarial", "sample_adversarial, every variant"],
+        ),
+        (
+            {"view": "shuf_word+del_que"},
+            {"view": View("shuf_word+del_que", keep_answer=False)},
+            ["shuf_word+del_que", "shuf_word+del_que, answers free"],
+        ),
+    ],
+)
+def test_two_tests_of_one_run_never_share_a_label(opened, usual, other, labels):
+    study = opened(search_size=2)
+    usual, other = (Test(**{"data": "sample_dev"} | test) for test in (usual, other))
+    rows = study.rows([study.job("untrained", tests=[usual]), study.job("untrained", tests=[other])])
+    assert list(rows["test"].unique()) == labels
+    apart = study.rows([study.job("untrained", tests=[usual]), study.job("untrained", tests=[other], label="other")])
+    assert apart["test"].nunique() == 1
 
 
 def test_one_mix_is_one_run_however_it_is_written(opened):
