@@ -4,6 +4,8 @@ Questions are bootstrapped. Seeds are too few for that, so their spread is added
 each question under each seed, so it is drawn a third time, alone, and taken out of the questions' part.
 """
 
+from collections.abc import Iterator
+from functools import lru_cache
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -34,18 +36,36 @@ def resampled_means(values: Array, draws: int = DRAWS, stream: int = 0) -> Array
     Arrays with as many rows get the same draws for their seeds. Those with the same `stream` get the same draws of
     questions too, so give each set of questions a stream of its own. NaN stands for a value that is not there.
     """
+
+    def over_all_seeds(table: Array) -> Array:
+        return np.append(table.mean(), _drawn_means(table.mean(axis=0, keepdims=True), draws, stream))
+
     if not (absent := np.isnan(values)).any():
-        means, centred = _question_means(values, draws, stream), values
+        means, centred = over_all_seeds(values), values
     else:
         sums, counts = np.where(absent, 0, values), 1.0 - absent
         with np.errstate(invalid="ignore"):
-            means = _question_means(sums, draws, stream) / _question_means(counts, draws, stream)
+            means = over_all_seeds(sums) / over_all_seeds(counts)
             centred = (sums - means[0] * counts) / counts.mean()
     by_seed, shared = centred.mean(axis=1), np.zeros(1 + draws)
-    if len(values) > 1:  # the shared noise is what neither the seed nor the question explains
+    if (seeds := len(values)) > 1:  # the shared noise is what neither the seed nor the question explains
         residuals = centred - centred.mean(axis=0) - (by_seed - by_seed.mean())[:, None]
-        shared[1:] = _question_means(residuals, draws, stream, in_turn=True)[1:] / np.sqrt(len(values) - 1)
+        draw = np.arange(draws)
+        shared[1:] = _drawn_means(residuals, draws, stream)[draw, (draw + 1) % seeds] / np.sqrt(seeds - 1)
     return np.stack([means, means[0] + seed_noise(by_seed, draws), means[0] + shared])
+
+
+@lru_cache(maxsize=32)  # a table's cells share a few sets of questions, and drawing costs more than the rest
+def draw_counts(questions: int, draws: int, stream: int) -> NDArray[np.uint8]:
+    """How often each question is picked in each draw: a row for each draw, and a column for each question."""
+    counts = np.empty((draws, questions), dtype=np.uint8)
+    done = 0
+    for picks in _picks(questions, draws, stream):
+        cells = picks + questions * np.arange(len(picks))[:, None]
+        counts[done : done + len(picks)] = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
+        done += len(picks)
+    counts.flags.writeable = False
+    return counts
 
 
 def over_seeds(by_seed: Array) -> Array:
@@ -85,7 +105,12 @@ def interval_of(values: Array, comparisons: int = 1) -> Interval:
 
 
 def mean_interval(values: Array) -> Interval:
-    return interval_of(resampled_means(values))
+    """The mean of a table with a row for each seed, and its interval."""
+    if len(values) > 1 or np.isnan(values).any():
+        return interval_of(resampled_means(values))
+    # The lambda search chooses by this interval, so its rounding must not depend on the machine's matrix product.
+    drawn = [values.take(picks).mean(axis=1) for picks in _picks(values.size, DRAWS, stream=0)]
+    return interval_of(np.concatenate([[values.mean()], *drawn]))
 
 
 def bounded_mean_interval(values: Array, least: float, most: float) -> Interval:
@@ -114,14 +139,20 @@ def wilson_interval(values: Array, least: float, most: float) -> Interval:
     return Interval(value, min(low, value), max(high, value))
 
 
-def _question_means(values: Array, draws: int, stream: int, in_turn: bool = False) -> Array:
-    """Over all seeds, or over one seed in each draw, `in_turn`."""
-    table, rng = values if in_turn else values.mean(axis=0, keepdims=True), np.random.default_rng(stream)
-    (rows, questions), means = table.shape, [[values.mean()]]
+def _drawn_means(table: Array, draws: int, stream: int) -> Array:
+    """The mean of each row of the table in each draw of its questions: a row for each draw."""
+    questions = table.shape[1]
+    counts = draw_counts(questions, draws, stream)
+    sums = np.empty((draws, len(table)))
     block = max(_CELLS // questions, 1)
     for done in range(0, draws, block):
-        turns = np.arange(done, min(done + block, draws))[:, None] + 1
-        means.append(
-            table.take(rng.integers(questions, size=(len(turns), questions)) + turns % rows * questions).mean(axis=1)
-        )
-    return np.concatenate(means)
+        sums[done : done + block] = counts[done : done + block].astype(float) @ table.T
+    return sums / questions
+
+
+def _picks(questions: int, draws: int, stream: int) -> Iterator[NDArray[np.int64]]:
+    """The questions that each draw picks, a block of draws at a time."""
+    rng = np.random.default_rng(stream)
+    block = max(_CELLS // questions, 1)
+    for done in range(0, draws, block):
+        yield rng.integers(questions, size=(min(block, draws - done), questions))

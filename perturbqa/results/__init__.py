@@ -1,6 +1,6 @@
 """Numbers from a study's rows, as long-form frames. Nothing here draws or writes sentences."""
 
-from perturbqa.results.estimation import changes, estimates
+from perturbqa.results.estimation import changes, changes_if_any, estimates
 from perturbqa.results.learning import learnt
 from perturbqa.results.paper import paper_rows
 from perturbqa.results.pooled import untouched

@@ -11,7 +11,8 @@ import pandas as pd
 from perturbqa.errors import PerturbQAError, suggestion
 from perturbqa.intervals import joined
 from perturbqa.perturbations.registry import PAPER
-from perturbqa.results.estimation import changes, estimates, gain, summary
+from perturbqa.results.estimation import changes_if_any, estimates, gain, summary
+from perturbqa.results.grouping import QUESTION, numbered
 from perturbqa.results.learning import learnt, learnt_draws
 from perturbqa.results.paper import READERS, rows_of_tables, untreated
 from perturbqa.results.pooled import judged_rows
@@ -37,7 +38,8 @@ class Evidence:
 
     def __init__(self, rows: pd.DataFrame, has_intervals: bool) -> None:
         self.model, self._has_intervals = rows["model"].iloc[0], has_intervals
-        self._rows = rows[rows["condition"] != UNTRAINED]
+        used = [name for name in ("data", "test", "kind", "f1", "entropy") if name in rows]
+        self._rows = numbered(rows[rows["condition"] != UNTRAINED], used, lean=True)
 
     def ood(self) -> pd.DataFrame:
         return self._judged(gain(self._rows.query("kind == 'foreign'"), "f1", "all"), operator.lt, 1)
@@ -49,7 +51,7 @@ class Evidence:
         """One comparison that holds is enough, and the claim fails only if all do. The largest loss stands for them."""
         rows = self._rows.query("kind in ['foreign', 'adversarial']")
         pairs = len(rows.query("condition != 'none'").drop_duplicates(["condition", "test"]))
-        found = changes(rows, "f1", draws=_CORRECTED_DRAWS, comparisons=pairs)
+        found = changes_if_any(rows, "f1", draws=_CORRECTED_DRAWS, comparisons=pairs)
         found["case"] = [f"{row.condition} on {row.test}" for row in found.itertuples()]
         found = self._judged(found, operator.lt, 0)
         return found.assign(rank=found["verdict"].map([HOLDS, OPEN, FAILS].index)).sort_values(["rank", "value"])[:1]
@@ -64,7 +66,7 @@ class Evidence:
         return self._judged(self._learnt.query("condition == case"), operator.gt, LEARNT)
 
     def unseen(self) -> pd.DataFrame:
-        rows = self._dev[self._dev["condition"] != "all"]
+        rows = self._perturbed_too.query("condition != 'all'")
         everyones = rows.groupby("seed")["condition"].transform("nunique") == 1 + len(PAPER)
         shares = [joined(share) for seen, view, share, _ in learnt_draws(rows[everyones]) if seen != view]
         found = [summary(np.sum(np.array(shares) <= LEARNT, axis=0), rows)] if shares else []
@@ -87,8 +89,14 @@ class Evidence:
         return rows[rows["condition"].isin(["none", "all", *PAPER]) & rows["view"].isin(["clean", *PAPER])]
 
     @cached_property
+    def _perturbed_too(self) -> pd.DataFrame:
+        """Doubt is measured against the same questions, clean. So those that were asked only clean are left out."""
+        rows = self._dev
+        return rows[rows[QUESTION].isin(rows.loc[rows["view"] != "clean", QUESTION])]
+
+    @cached_property
     def _learnt(self) -> pd.DataFrame:
-        return learnt(self._dev).rename(columns={"view": "case"})
+        return learnt(self._perturbed_too).rename(columns={"view": "case"})
 
     def _judged(self, found: pd.DataFrame, meets: Callable[[float, float], bool], bound: float) -> pd.DataFrame:
         found = found.reindex(columns=_COLUMNS)

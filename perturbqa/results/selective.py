@@ -35,7 +35,7 @@ def _by_level(scores: Array, *counts: Array) -> list[Array]:
     """Counts summed over equal scores, from the lowest up: no threshold separates those."""
     order = np.argsort(scores)
     _, starts = np.unique(scores[order], return_index=True)
-    return [np.add.reduceat(own[:, order], starts, axis=1) for own in counts]
+    return [np.add.reduceat(part.take(order, axis=1), starts, axis=1) for part in counts]
 
 
 def _share(part: Array, whole: Array) -> Array:

@@ -131,7 +131,71 @@ def test_each_lambda_is_compared_with_the_one_run_of_none():
     assert found[["lambda", "value"]].fillna(-1).to_numpy().tolist() == [[0.1, 1], [-1, 5]]
 
 
-def test_another_recipe_does_not_borrow_none_and_is_named(capsys):
+def runs_of(*runs):
+    """Each run is its condition, its F1 on two questions, and its other columns."""
+    parts = [rows_of({(condition, "t"): [[f1, f1 + 10]]}).assign(**columns) for condition, f1, columns in runs]
+    return pd.concat(parts)
+
+
+def values_of(found):
+    return dict(zip(found["condition"], found["value"], strict=True))
+
+
+@pytest.mark.parametrize("measure", ["f1", weighted_f1])
+@pytest.mark.parametrize("setting", ["epochs", "learning_rate", "train_size", "max_length", "train_data", "model"])
+def test_a_labelled_sweep_subtracts_the_none_of_each_recipe_or_is_refused(measure, setting):
+    one, four = {setting: 1}, {setting: 4}
+    runs = [("none", 10, one), ("short", 11, one), ("long", 53, four)]
+    assert values_of(results.changes(runs_of(*runs, ("none", 50, four)), measure, ["test"])) == {"short": 1, "long": 3}
+    with pytest.raises(PerturbQAError, match=f"long have {setting}=4, and no rows of 'none' share that recipe"):
+        results.changes(runs_of(*runs), measure, ["test"])
+
+
+def test_a_recipe_without_none_is_refused_however_the_rows_are_grouped():
     rows = sweep().dropna().assign(epochs=[1, 1, 2, 2])
-    assert results.changes(rows, "f1", by=["epochs"]).empty
-    assert "Left out, as no rows of 'none' match them: 2, doubt" in capsys.readouterr().err
+    for compare in (results.changes, results.changes_if_any):
+        with pytest.raises(PerturbQAError, match="epochs=2, and no rows of 'none'"):
+            compare(rows, "f1", by=["epochs"])
+    assert results.changes(rows, "f1", of="epochs", against=1)["value"].item() == 1
+    assert results.changes(rows.eval("long = epochs > 1"), "f1", of="long", against=False)["value"].item() == 1
+
+
+def test_the_settings_of_an_entropy_term_may_differ_and_equal_ones_are_preferred():
+    natural, cue = {"spacing": "natural"}, {"spacing": "tokenized"}
+    rows = runs_of(("none", 10, natural), ("all", 11, natural), ("all, cue", 15, cue))
+    assert values_of(results.changes(rows, "f1")) == {"all": 1, "all, cue": 5}
+    assert values_of(results.changes(rows, "f1", against="all")) == {"none": -1, "all, cue": 4}
+    with_twin = pd.concat([rows, runs_of(("none", 13, cue))])
+    assert values_of(results.changes(with_twin, "f1")) == {"all": 1, "all, cue": 2}
+
+
+def test_an_untrained_model_has_no_recipe_to_share():
+    rows = runs_of(("none", 10, {"train_size": 8}), ("as it came", 3, {"train_size": 0}))
+    assert values_of(results.changes(rows, "f1")) == {"as it came": -7}
+
+
+def test_a_view_is_never_subtracted_from_another():
+    rows = runs_of(("none", 50, {"view": "del_que"}), ("none", 10, {"view": "clean"}), ("all", 11, {"view": "clean"}))
+    assert values_of(results.changes(rows, "f1", ["model"])) == {"all": 1}
+
+
+@pytest.mark.parametrize("compute", [results.changes, results.estimates])
+@pytest.mark.parametrize("measure", ["f1", weighted_f1])
+def test_two_lambdas_are_never_pooled(compute, measure):
+    with pytest.raises(PerturbQAError, match="holds a question twice"):
+        compute(sweep(), measure)
+
+
+@pytest.mark.parametrize("conditions", [[], ["none"], ["all", "del_que"]])
+def test_a_comparison_with_no_rows_is_an_error_unless_that_is_expected(conditions):
+    rows = runs_of(*((name, 1, {}) for name in ("none", "all", "del_que"))).query("condition in @conditions")
+    with pytest.raises(PerturbQAError, match="Nothing can be compared with 'none'"):
+        results.changes(rows, "f1")
+    found = results.changes_if_any(rows, "f1")
+    assert found.empty and list(found)[:4] == ["model", "test", "condition", "value"]
+
+
+def test_a_test_that_none_was_not_asked_is_left_out_and_named(capsys):
+    rows = rows_of({("none", "t"): [[1, 2]], ("all", "t"): [[3, 4]], ("all", "u"): [[5, 6]]})
+    assert list(results.changes(rows, "f1")["test"]) == ["t"]
+    assert "Left out, as no rows of 'none' match them: m, u, all" in capsys.readouterr().err

@@ -104,3 +104,21 @@ def test_an_unknown_claim_or_table_gets_a_suggestion():
         results.paper_claims(["unsen"])
     with pytest.raises(PerturbQAError, match="The paper has no table for 'spacing'"):
         results.paper_rows("spacing")
+
+
+def test_doubt_is_judged_on_the_questions_that_were_perturbed_and_f1_on_all():
+    def cell(condition, view, units, entropy, f1):
+        return pd.DataFrame({"condition": condition, "view": view, "unit": units, "entropy": entropy, "f1": f1})
+
+    both, only_clean = range(20), range(20, 40)
+    rows = pd.concat(
+        [
+            cell("none", "clean", [*both, *only_clean], 1.0, 80.0),
+            cell("none", "del_que", both, 1.0, 0.0),
+            cell("all", "clean", both, 1.0, 80.0),
+            cell("all", "clean", only_clean, 9.0, 60.0),
+            cell("all", "del_que", both, 9.0, 0.0),
+        ]
+    ).assign(model="m", seed=0, data="d", kind="familiar", ceiling=11.0)
+    values = results.claims(rows, ["all", "clean"]).set_index("claim")["value"]
+    assert values.to_dict() == pytest.approx({"all": 80, "clean": -10})
