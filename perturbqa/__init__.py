@@ -3,26 +3,23 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from perturbqa.api import perturb, predict, score, train
 from perturbqa.config import Config
 from perturbqa.data.example import Example
 from perturbqa.data.readers import read
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
-from perturbqa.metrics import score
 from perturbqa.model.masked import MaskedModel
 from perturbqa.penalties import register_penalty
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import register
-from perturbqa.perturbations.view import perturb
 from perturbqa.presets import load_config
 from perturbqa.study.job import Test
 
 if TYPE_CHECKING:
     from perturbqa.auditing.audit import audit
     from perturbqa.model.losses import entropy_loss
-    from perturbqa.model.prediction import predict
     from perturbqa.model.reader import Reader
-    from perturbqa.model.training import train
     from perturbqa.study.study import Study
 
 __all__ = [
@@ -53,8 +50,6 @@ _HEAVY = {
     "entropy_loss": "model.losses",
     "Reader": "model.reader",
     "Study": "study.study",
-    "predict": "model.prediction",
-    "train": "model.training",
 }
 
 

@@ -24,6 +24,7 @@ COLUMNS = {
     "answer": ("answers", "answer", "answers.text", "answer_text", "gold_answer", "text"),
     "answer_start": ("answer_start", "answers.answer_start", "answer_starts", "start", "offset"),
 }
+ANSWER_ENDS = ("answer_end", "answers.answer_end", "end")  # never read, but moved with the start of a perturbed row
 REFERENCES = ("reference", "references")
 # Names that say that a column is the gold. Beside one of them, `answer` is often what a system replied.
 GOLD_ANSWERS = (
@@ -69,7 +70,7 @@ def named(names: Iterable[Any], aliases: Iterable[str]) -> list[Any]:
 @lru_cache(maxsize=64)
 def known_names(names: tuple[Any, ...]) -> list[Any]:
     """Those that we might read, in the file's order. No other column needs to be loaded."""
-    aliases = chain(*COLUMNS.values(), GOLD_ANSWERS, _LISTS, _GOLD_OPTIONS)
+    aliases = chain(*COLUMNS.values(), GOLD_ANSWERS, _LISTS, _GOLD_OPTIONS, ANSWER_ENDS)
     known = {*named(names, aliases), *_numbered_options(names)}
     return [name for name in dict.fromkeys(names) if name in known]
 
@@ -103,14 +104,14 @@ def may_be_answers(columns: Mapping[str, Any]) -> bool:
     return "gold" in columns or (names[0] in map(plain_name, COLUMNS["answer"]) and names[1].startswith("answer"))
 
 
-def missing_columns(names: Iterable[Any]) -> list[str]:
+def missing_columns(names: Iterable[Any], required: Iterable[str] = REQUIRED) -> list[str]:
     columns = columns_of(tuple(names))
-    return [column for column in REQUIRED if column not in columns]
+    return [column for column in required if column not in columns]
 
 
-def require_columns(names: Iterable[Any], place: str) -> dict[str, Any]:
+def require_columns(names: Iterable[Any], place: str, required: Iterable[str] = REQUIRED) -> dict[str, Any]:
     names = tuple(names)
-    if missing := missing_columns(names):
+    if missing := missing_columns(names, required):
         found = [str(name)[:40] for name in names[:20]]
         raise PerturbQAError(f"{place}: no {missing[0]!r} among {found}; expected {EXPECTED}")
     columns, plain = columns_of(names), [plain_name(name) for name in names]

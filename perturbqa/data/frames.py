@@ -1,42 +1,72 @@
-"""Rows of Parquet files, pandas frames and `datasets.Dataset`s, as plain Python values."""
+"""Rows of Parquet files, pandas frames, `datasets.Dataset`s and lists, as plain Python values."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping
+import uuid
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
-
-import numpy as np
 
 from perturbqa.data import limits
 from perturbqa.data.columns import known_names, require_columns
 from perturbqa.data.content import open_content
+from perturbqa.data.rivals import losing_columns
 from perturbqa.errors import PerturbQAError, refusing
 
 PARQUET = b"PAR1"
 
 
 def frame_kind(value: object) -> str:
-    """DataFrame, Dataset or nothing. Whoever has one has imported its library, so we need not."""
+    """DataFrame, Dataset, list (of rows) or nothing. Whoever has a frame has imported its library, so we need not."""
     pandas, datasets = sys.modules.get("pandas"), sys.modules.get("datasets")
     if datasets and isinstance(value, datasets.DatasetDict):
         raise PerturbQAError(f"This DatasetDict has the splits {list(value)}; pass one of them")
     if datasets and isinstance(value, datasets.Dataset):
         return "Dataset"
+    if isinstance(value, list | tuple) and value and all(isinstance(row, Mapping) for row in value):
+        return "list"
     return "DataFrame" if pandas and isinstance(value, pandas.DataFrame) else ""
 
 
-def frame_rows(frame: Any, source: str) -> Iterator[dict[str, Any]]:
-    """Only the columns that we might read."""
-    if frame_kind(frame) == "Dataset":
-        names = _names_to_load(frame.column_names, source)
-        rows = iter(frame.select_columns(names).with_format(None))
-    else:
-        if frame.index.name is not None and frame.index.name not in frame.columns:
-            frame = frame.reset_index()
-        frame = frame[_names_to_load(frame.columns, source)].astype(object)
-        rows = iter(frame.where(frame.notna(), None).to_dict("records"))
+def frame_rows(frame: Any, source: str) -> list[dict[str, Any]]:
+    """The rows, with only the columns that we read. A record knows a frame by them, so no other may count."""
+    names = _names_to_load(_names(frame), source)
     limits.require(len(frame), limits.ROWS, source, "rows")
-    return (_plain(row) for row in rows)
+    rows = all_rows(frame)
+    losers = losing_columns(rows, source)
+    if not losers.remarks:  # else the losers stay, so that whoever reads the rows is told of them
+        names = list(require_columns([name for name in names if name not in losers.names], source).values())
+    return [{str(name): row[str(name)] for name in names} for row in rows]
+
+
+def all_rows(frame: Any) -> list[dict[str, Any]]:
+    """The rows, with every column that we might read."""
+    kind, names = frame_kind(frame), known_names(_names(frame))
+    if kind == "Dataset":
+        rows = frame.select_columns(names).with_format(None)
+    elif kind == "DataFrame":
+        frame = _with_index_as_column(frame)[names].astype(object)
+        rows = frame.where(frame.notna(), None).to_dict("records")
+    else:
+        rows = ({name: row.get(name) for name in names} for row in frame)
+    return [plain(row) for row in rows]
+
+
+def with_cells(frame: Any, changes: Sequence[Mapping[str, Any]]) -> Any:
+    """A copy of the frame, with these cells of each row replaced."""
+    kind = frame_kind(frame)
+    if kind == "list":
+        return [dict(row) | dict(cells) for row, cells in zip(frame, changes, strict=True)]
+    if kind == "DataFrame":
+        return frame.assign(**as_columns(changes, all_rows(frame)))
+    # `map` would reuse what it cached for this function, though the perturbation behind the changes were another.
+    uncached = {"keep_in_memory": True, "load_from_cache_file": False, "new_fingerprint": uuid.uuid4().hex}
+    return frame.with_format(None).map(lambda _, index: changes[index], with_indices=True, **uncached)
+
+
+def as_columns(changes: Sequence[Mapping[str, Any]], rows: Sequence[Mapping[str, Any]]) -> dict[str, list[Any]]:
+    """Each column that has a changed cell, whole."""
+    names = dict.fromkeys(name for cells in changes for name in cells)
+    return {name: [cells.get(name, row[name]) for cells, row in zip(changes, rows, strict=True)] for name in names}
 
 
 def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
@@ -54,7 +84,19 @@ def parquet_rows(path: Path) -> Iterator[dict[str, Any]]:
         texts = [leaf.path for leaf in leaves if leaf.physical_type == "BYTE_ARRAY" and leaf.path in names]
         for batch in pq.ParquetFile(file, read_dictionary=texts).iter_batches(64, columns=names):
             for index in range(len(batch)):
-                yield _plain(batch.slice(index, 1).to_pylist()[0])
+                yield plain(batch.slice(index, 1).to_pylist()[0])
+
+
+def _names(frame: Any) -> tuple[Any, ...]:
+    kind = frame_kind(frame)
+    if kind == "list":
+        return tuple(dict.fromkeys(name for row in frame for name in row))
+    return tuple(frame.column_names if kind == "Dataset" else _with_index_as_column(frame).columns)
+
+
+def _with_index_as_column(frame: Any) -> Any:
+    """A named index may be the ids."""
+    return frame.reset_index() if frame.index.name is not None and frame.index.name not in frame.columns else frame
 
 
 def _names_to_load(names: Iterable[Any], source: str) -> list[Any]:
@@ -63,13 +105,14 @@ def _names_to_load(names: Iterable[Any], source: str) -> list[Any]:
     return known_names(names)
 
 
-def _plain(value: Any) -> Any:
+def plain(value: Any) -> Any:
+    """The value with only the types that JSON has."""
+    if hasattr(value, "tolist"):  # the arrays and numbers of numpy and torch
+        value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | np.ndarray):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
+        return {str(key): plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
     if isinstance(value, bytes):  # some writers do not mark their strings as text
         return value.decode(errors="surrogateescape")
     return value if isinstance(value, str | int | float | None) else str(value)

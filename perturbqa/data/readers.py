@@ -23,7 +23,7 @@ _PREDICTIONS = "one JSON object that maps question ids to answer strings, or row
 
 
 def read(path: Any, data_dir: str | Path | None = None, gold_as: GoldAs = "auto") -> Reading:
-    """`path` is a file, a named data set, a hub name with its split, a `datasets.Dataset` or a pandas frame."""
+    """`path` is a file, a named data set, a hub name with its split, a `Dataset`, a DataFrame or a list of rows."""
     kind = frame_kind(path)
     file = None if kind else path if isinstance(path, Path) and not path.is_dir() else locate(path, data_dir)
     collector = Collector(str(file or f"the {kind}"))

@@ -46,7 +46,9 @@ def locate(name: Any, data_dir: str | Path | None = None) -> Path:
     if kind := frame_kind(name):
         return _save(name, kind)
     if not isinstance(name, str | os.PathLike):
-        raise PerturbQAError(f"Expected a name, a path, a Dataset or a DataFrame, not a {type(name).__name__}")
+        raise PerturbQAError(
+            f"Expected a name, a path, a Dataset, a DataFrame or a list of rows, not a {type(name).__name__}"
+        )
     name = str(name)
     if name in SAMPLES:
         return SAMPLES[name]

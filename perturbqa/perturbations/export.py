@@ -6,7 +6,10 @@ from collections.abc import Iterable
 from itertools import groupby
 from typing import Any
 
+from perturbqa.data.example import Span
 from perturbqa.perturbations.perturbed import Perturbed
+
+GONE = -1  # the offset of an answer that did not survive
 
 
 def squad_json(examples: Iterable[Perturbed], title: str) -> bytes:
@@ -36,13 +39,17 @@ def _answers(perturbed: Perturbed) -> list[dict[str, Any]]:
     unused = list(original.spans)
     answers = []
     for text in original.answers:
-        start = -1
-        own_span = next((span for span in unused if original.context[slice(*span)] == text.strip()), None)
-        if own_span:
-            unused.remove(own_span)  # the same text can be given twice, at different places
-            moved = perturbed.follow(own_span)
-            candidate = moved[0] - (len(text) - len(text.lstrip())) if moved else -1
-            if candidate >= 0 and perturbed.context.startswith(text, candidate):
-                start = candidate
-        answers.append({"text": text, "answer_start": start})
+        span = next((span for span in unused if original.context[slice(*span)] == text.strip()), None)
+        if span:
+            unused.remove(span)  # the same text can be given twice, at different places
+        answers.append({"text": text, "answer_start": moved_start(perturbed, text, span) if span else GONE})
     return answers
+
+
+def moved_start(perturbed: Perturbed, text: str, span: Span) -> int:
+    """Where an answer that had this span begins in the new context, or `GONE` if it is not there verbatim."""
+    moved = perturbed.follow(span)
+    if not moved:
+        return GONE
+    start = moved[0] - (len(text) - len(text.lstrip()))
+    return start if start >= 0 and perturbed.context.startswith(text, start) else GONE

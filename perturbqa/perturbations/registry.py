@@ -20,6 +20,8 @@ PAPER: dict[str, BuiltIn] = {own.__name__: own for own in (del_func, del_que, sh
 # These names are not reserved: a user's function takes their place.
 NATURAL: dict[str, BuiltIn] = {own.__name__: own for own in (near_miss, near_miss_local, mlm_question, del_answer)}
 CONTROLS: dict[str, BuiltIn] = {own.__name__: own for own in (respace, despace)}
+INTACT = "intact"  # the control for every entropy term: the same term, on the input as it is
+_REPLACEABLE = NATURAL | {INTACT: lambda example, _: Perturbed.unchanged(example)}
 DISTRACTOR = "add-distractor"  # no function can have this name, so reserving it takes none from a user
 ROTATED, OPTIONS_ONLY = "rotate-options", "options-only"
 OPTION_CONTROLS: dict[str, BuiltIn] = {
@@ -42,11 +44,13 @@ def register(function: Perturbation | None = None, *, version: object = None) ->
 
 
 def registered(plugins: Iterable[str] = ()) -> dict[str, Perturbation]:
-    return {**PAPER, **NATURAL, **PERTURBATIONS.known(plugins), **_RESERVED}
+    return {**PAPER, **_REPLACEABLE, **PERTURBATIONS.known(plugins), **_RESERVED}
 
 
 def built_in(name: str, plugins: Iterable[str] = ()) -> BuiltIn | None:
-    return NATURAL[name] if is_natural(name, plugins) else _RESERVED.get(name)
+    if name in _REPLACEABLE and name not in PERTURBATIONS.own(plugins):
+        return _REPLACEABLE[name]
+    return _RESERVED.get(name)
 
 
 @cache

@@ -20,7 +20,16 @@ from perturbqa.perturbations.others import Others, by_id, takes_others
 from perturbqa.perturbations.paper import KeepAnswer
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.probes import NATURAL_PROBES, PROBES
-from perturbqa.perturbations.registry import CONTROLS, PAPER, PERTURBATIONS, Perturbation, built_in, needs, registered
+from perturbqa.perturbations.registry import (
+    CONTROLS,
+    INTACT,
+    PAPER,
+    PERTURBATIONS,
+    Perturbation,
+    built_in,
+    needs,
+    registered,
+)
 
 CLEAN = "clean"
 _REPEATED = 16  # examples on which a user's function is called twice
@@ -72,12 +81,17 @@ class View:
             self.mlm.guesses([own[0] for own in tried if own])
 
     def show(self, example: Example, seed: int = 0, epoch: int = 0) -> tuple[Perturbed, bool]:
-        """The perturbed example, and whether the perturbation, apart from `spacing`, could change it."""
+        """The perturbed example, and whether the perturbation, apart from `spacing`, could change it.
+
+        `intact` has done what it is for on every example, so its entropy term leaves none out.
+        """
         rng = _rng(example, seed, epoch)
         steps = self._steps()
         result = self._apply(steps[0], example, rng) if steps else Perturbed.unchanged(example)
         for step in steps[1:]:
             result = _chain(result, self._apply(step, result.example, rng))
+        if self.name == INTACT and built_in(INTACT, self.plugins):
+            return result, True
         changed = result.changed
         if self.spacing == "tokenized" and steps and steps[-1] not in CONTROLS:
             result = _chain(result, self._apply("respace", result.example, rng))
@@ -193,26 +207,3 @@ def _chain(first: Perturbed, second: Perturbed) -> Perturbed:
     if first.char_map is not None and second.char_map is not None:
         char_map = np.append(second.char_map, np.int32(-1))[first.char_map]  # -1 looks up the appended -1
     return replace(second, original=first.original, char_map=char_map, options=second.options or first.options)
-
-
-def perturb(
-    example: Example,
-    name: str,
-    seed: int = 0,
-    *,
-    keep_answer: KeepAnswer = True,
-    spacing: str = "natural",
-    language: str = "en",
-    function_words: Sequence[str] = (),
-    others: Sequence[Example] = (),
-    mlm: Guesser | None = None,
-) -> Perturbed:
-    """Apply a perturbation by name.
-
-    `others` are the examples of the same file, for one that draws on them. `mlm` is the model for `mlm_question`.
-    """
-    plugins = tuple(PERTURBATIONS.by_plugin)  # with no study to say which count, all that were loaded do
-    view = View(name, keep_answer, spacing, Language.of(language, function_words), plugins, mlm=mlm)
-    view = view.drawing_on(others)
-    view.require_repeatable([example], tries=1)  # no more, since a training loop pays for them on every call
-    return view(example, seed)
