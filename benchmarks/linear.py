@@ -26,7 +26,8 @@ def main(model: str, rounds: int) -> None:
     }
 
     def stepper(reader: Reader) -> Work:
-        return partial(Trainer(reader, {"shuf_word": 1}, 0).step, epoch=0, step=0, learning_rate=config.learning_rate)
+        trainer = Trainer(reader, {"shuf_word": 1}, 0)
+        return lambda batch: trainer.step(trainer.prepare(batch, 0, 0), config.learning_rate)
 
     result = {}
     for task, work in (("eval", lambda reader: partial(evaluate_views, reader)), ("train", stepper)):

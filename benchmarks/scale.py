@@ -54,7 +54,8 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
         datasets = Datasets(reader.config, data)
         datasets.sha256(reader.config.train_data)
         examples = datasets.for_training(reader.config)
-        Trainer(reader, lambdas, 0).step(examples[: reader.config.batch_size], 0, 0, 0.0)
+        trainer = Trainer(reader, lambdas, 0)
+        trainer.step(trainer.prepare(examples[: reader.config.batch_size], 0, 0), 0.0)
     elif task == "train":
         train(reader, examples, lambdas)
     elif task == "evaluate":

@@ -104,13 +104,15 @@ def waiting_times(trainer: Trainer, batches: list[list[Example]]) -> dict[str, l
     """Seconds by the wall for which a step waits for its windows. The first is left out: nothing runs before it."""
     times: dict[str, list[float]] = {}
     steps = [(batch, 0, number) for number, batch in enumerate(batches)]
-    for name, ordered in (("in_turn", steps), ("ahead", trainer.steps.one_ahead(steps))):
-        waits = []
-        for step in ordered:
-            started = time.perf_counter()
-            ready = trainer.steps.get(*step)
+    for name, prepared in (
+        ("in_turn", (trainer.prepare(*step) for step in steps)),
+        ("ahead", trainer.prepare_ahead(steps)),
+    ):
+        waits, started = [], time.perf_counter()
+        for step in prepared:
             waits.append(time.perf_counter() - started)
-            trainer.engine.backward(ready, trainer.loss)
+            trainer.step(step, 0.0)
+            started = time.perf_counter()
         times[name] = waits[1:]
     return times
 
@@ -137,7 +139,9 @@ def measure(
     tokens: list[int] = []
 
     def stepper(trainer: Trainer, counted: list[int]) -> Work:
-        return lambda batch: counted.append(trainer.step(batch, 0, len(counted), config.learning_rate)[1]["tokens"])
+        return lambda batch: counted.append(
+            trainer.step(trainer.prepare(batch, 0, len(counted)), config.learning_rate).counts["tokens"]
+        )
 
     training = batches(training_set)
     sampled = Trainer(

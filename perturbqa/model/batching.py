@@ -59,6 +59,15 @@ class Batch:
     in_context: torch.Tensor
     terms: torch.Tensor
     labels: torch.Tensor
+    max_length: int  # what each window's weights add up to
+
+    def to(self, device: torch.device) -> "Batch":
+        """The batch on another device."""
+        inputs = {name: send(tensor, device) for name, tensor in self.inputs.items()}
+        weights, in_context, terms, labels = (
+            send(tensor, device) for tensor in (self.weights, self.in_context, self.terms, self.labels)
+        )
+        return Batch(inputs, weights, in_context, terms, labels, self.max_length)
 
     def entropy_weights(self, entropy_over: str) -> torch.Tensor:
         if entropy_over == "padded":
@@ -71,12 +80,21 @@ class Batch:
         """The logits with each stand-in repeated by its weight, as if padded in full, and which of them count."""
         windows = len(logits)
         columns = torch.arange(logits.shape[2], device=logits.device).repeat(windows)
-        columns = columns.repeat_interleave(self.weights.flatten().long()).view(windows, 1, -1)
+        repeats = self.weights.flatten().long()
+        columns = columns.repeat_interleave(repeats, output_size=windows * self.max_length).view(windows, 1, -1)
         counted = self.entropy_weights(entropy_over).gather(1, columns[:, 0]) > 0
         return logits.gather(2, columns.expand(-1, 2, -1)), counted
 
 
+def send(tensor: torch.Tensor, device: torch.device) -> torch.Tensor:
+    """Copy a tensor to the device. A plain copy to a GPU would wait for all the work that is queued there."""
+    if device.type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 def collate(rows: Sequence[Row], padding: Padding, device: torch.device) -> Batch:
+    """One batch of these rows, as wide as the widest."""
     shape = (len(rows), max(row.width for row in rows))
     input_ids = np.full(shape, padding.token_id, dtype=np.int64)
     type_ids, attention_mask = np.zeros(shape, dtype=np.int64), np.zeros(shape, dtype=np.int64)
@@ -96,12 +114,13 @@ def collate(rows: Sequence[Row], padding: Padding, device: torch.device) -> Batc
     if padding.by_position:
         inputs["position_ids"] = positions
     return Batch(
-        {name: torch.from_numpy(array).to(device) for name, array in inputs.items()},
-        torch.from_numpy(weights).to(device),
-        torch.from_numpy(in_context).to(device),
-        torch.tensor([row.term for row in rows], device=device),
-        torch.tensor([row.label for row in rows], device=device),
-    )
+        {name: torch.from_numpy(array) for name, array in inputs.items()},
+        torch.from_numpy(weights),
+        torch.from_numpy(in_context),
+        torch.tensor([row.term for row in rows]),
+        torch.tensor([row.label for row in rows]),
+        padding.max_length,
+    ).to(device)
 
 
 def micro_batches(rows: Sequence[Row], budget: int, pass_cost: int) -> Iterator[list[Row]]:

@@ -70,10 +70,15 @@ class Checkpoints:
         self._run.begin()
         return History()
 
-    def save_if_due(self, history: History) -> None:
-        by_steps = self._config.checkpoint_steps and history.steps % self._config.checkpoint_steps == 0
+    def is_due(self, steps: int) -> bool:
+        """Whether this process should save now, after so many steps."""
+        by_steps = self._config.checkpoint_steps and steps % self._config.checkpoint_steps == 0
         by_time = time.monotonic() - self._last_save >= 60 * self._config.checkpoint_minutes
-        if self._folder is not None and is_main_process() and (by_steps or by_time):
+        return is_main_process() and self._folder is not None and bool(by_steps or by_time)
+
+    def save(self, history: History) -> None:
+        """Store the weights, the optimizer and the history, and delete all but the newest checkpoints."""
+        if self._folder is not None:
             self._save(self._folder, history)
             self._last_save = time.monotonic()
 

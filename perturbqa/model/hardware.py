@@ -18,6 +18,7 @@ from accelerate.state import AcceleratorState, GradientState
 
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
+from perturbqa.model.ahead import spare_workers
 from perturbqa.model.cpu_kernels import FastLinear
 from perturbqa.progress import process_count, say
 
@@ -82,6 +83,7 @@ class Hardware:
     token_budget: int
     pass_cost: int  # the fixed cost of a forward pass, counted in tokens
     avoids_mkl: bool = False
+    workers: int = 0  # processes that prepare inputs. Without a GPU the cores are the model's, and a thread does it
 
     @classmethod
     def detect(cls, config: Config) -> "Hardware":
@@ -95,11 +97,17 @@ class Hardware:
         if accelerator.device.type == "cuda" and torch.version.cuda:  # AMD's GPUs go by that name too
             require_kernels(accelerator.device)
         budget, pass_cost = (2048, 64) if is_cpu else (16384, gpu_pass_cost(accelerator.device))
-        return cls(accelerator, precision, config.token_budget or budget, pass_cost, is_cpu and is_mkl_slow())
+        workers = spare_workers(process_count()) if accelerator.device.type == "cuda" else 0
+        return cls(accelerator, precision, config.token_budget or budget, pass_cost, is_cpu and is_mkl_slow(), workers)
 
     @property
     def device(self) -> torch.device:
         return self.accelerator.device
+
+    @property
+    def has_flash_attention(self) -> bool:
+        is_nvidia = self.device.type == "cuda" and torch.version.cuda is not None
+        return is_nvidia and torch.cuda.get_device_capability(self.device)[0] >= 8
 
     @property
     def uses_mkl(self) -> bool:
@@ -117,10 +125,15 @@ class Hardware:
         processes = self.accelerator.num_processes
         return name if processes == 1 else f"{processes} x {name}"
 
-    def autocast(self) -> torch.autocast:
-        """For prediction, which has nothing for accelerate to prepare."""
+    def autocast(self, cache_enabled: bool = True) -> torch.autocast:
+        """Compute in our precision, in a pass that accelerate has not prepared."""
         mixed = self.precision != "fp32"
-        return torch.autocast(self.device.type, DTYPES[self.precision] if mixed else None, enabled=mixed)
+        return torch.autocast(self.device.type, DTYPES[self.precision] if mixed else None, mixed, cache_enabled)
+
+    def wait(self) -> None:
+        """Return once a GPU has done all the work that is queued on it."""
+        if self.device.type == "cuda":
+            torch.cuda.synchronize(self.device)
 
     def kernels(self) -> AbstractContextManager[Any]:
         return FastLinear() if self.avoids_mkl and self.precision == "fp32" else nullcontext()

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,10 @@ class Reader:
         self.config = config
         self.hardware = hardware or Hardware.detect(config)
         self.model = model.to(self.hardware.device)
+        # On a GPU, later releases of transformers would download kernels and swap them in at each `train` or `eval`.
+        # We run no code from the hub, and those kernels may not compile, or have no gradient.
+        if getattr(model, "use_kernels", False):
+            model.use_kernels = False
         self.tokenizer = tokenizer
         self.windows = Windower(tokenizer, config)
         self.padding = _padding(model, tokenizer, config)
@@ -98,14 +102,18 @@ class Reader:
             output = self.model(**inputs, return_dict=True)
         return torch.stack([output.start_logits, output.end_logits], dim=1)
 
-    @contextmanager
-    def training(self) -> Iterator[None]:
+    def training(self) -> AbstractContextManager[None]:
         """Plain attention, except on NVIDIA's GPUs: FastDropout needs it, and MPS has no fused one with dropout."""
+        return self.attention("eager") if self.hardware.device.type in ("cpu", "mps") else nullcontext()
+
+    @contextmanager
+    def attention(self, name: str) -> Iterator[None]:
+        """Meanwhile the model uses the attention that transformers knows by this name."""
         before = self.model.config._attn_implementation
-        if self.hardware.device.type not in ("cpu", "mps") or before == "eager":
+        if before == name:
             yield
             return
-        self.model.set_attn_implementation("eager")
+        self.model.set_attn_implementation(name)
         try:
             yield
         finally:

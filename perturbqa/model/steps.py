@@ -1,7 +1,6 @@
-"""From a step's examples to its labelled windows, made ready while the step before it runs."""
+"""The order of a run's steps, and the way from a step's examples to its labelled windows."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from random import Random
 
@@ -13,7 +12,6 @@ from perturbqa.model.reader import Reader
 from perturbqa.model.windows import NO_ANSWER
 from perturbqa.perturbations.view import View
 
-Perturb = Callable[[Sequence[Example], View, int, int], list[Example]]
 Scheduled = tuple[Sequence[Example], int, int]  # a step's examples, its epoch and its number
 
 
@@ -51,37 +49,34 @@ def describe_left_out(counts: Mapping[str, int], names: Iterable[str], shown: in
 class Step:
     """One process's part of a step. Term 0 is the cross-entropy, and each perturbation adds one."""
 
-    seed: str
+    number: int
+    seed: int  # of its dropout
     rows: list[Row]
     expected: list[float]  # how many rows each term has on average, over the draws of `entropy_share`
     counts: dict[str, int]
 
 
 class Steps:
-    def __init__(self, reader: Reader, views: Sequence[View], seed: int, perturb: Perturb) -> None:
-        self._reader, self._views, self._seed, self._perturb = reader, views, seed, perturb
-        self._started: dict[int, Future[Step]] = {}
+    """Cuts the steps of one run into labelled windows. `names` are the perturbations of its entropy terms."""
 
-    def one_ahead(self, steps: Sequence[Scheduled]) -> Iterator[Scheduled]:
-        """Yield each step, having started on the next. Users' functions and models wait: a thread may not suit them."""
-        is_safe = not any(view.users_functions or view.mlm for view in self._views)
-        with ThreadPoolExecutor(1) as thread:
-            for place, step in enumerate(steps):
-                for later in steps[place : place + 2]:
-                    if is_safe and later[2] not in self._started:
-                        self._started[later[2]] = thread.submit(self._prepare, *later)
-                yield step
+    def __init__(self, reader: Reader, names: Sequence[str], seed: int) -> None:
+        self._reader = reader
+        self._names = names
+        self._seed = seed
 
-    def get(self, examples: Sequence[Example], epoch: int, number: int) -> Step:
-        started = self._started.pop(number, None)
-        return started.result() if started else self._prepare(examples, epoch, number)
+    def share_of(self, examples: Sequence[Example]) -> Sequence[Example]:
+        """Those of a step's examples that this process trains on."""
+        accelerator = self._reader.hardware.accelerator
+        return examples[accelerator.process_index :: accelerator.num_processes]
 
-    def _prepare(self, examples: Sequence[Example], epoch: int, number: int) -> Step:
-        reader, accelerator = self._reader, self._reader.hardware.accelerator
-        own = examples[accelerator.process_index :: accelerator.num_processes]
-        terms = [own, *(self._perturb(own, view, self._seed, epoch) for view in self._views)]
+    def cut(self, examples: Sequence[Example], perturbed: Sequence[Sequence[Example]], epoch: int, number: int) -> Step:
+        """The step for these examples. `perturbed` holds what each perturbation made of this process's share."""
+        reader = self._reader
+        clean = self.share_of(examples)
+        terms = [clean, *perturbed]
         counts = {"tokens": 0, "answers_in_no_window": 0}
-        counts |= {f"unchanged/{v.name}": len(own) - len(x) for v, x in zip(self._views, terms[1:], strict=True)}
+        for name, changed in zip(self._names, perturbed, strict=True):
+            counts[f"unchanged/{name}"] = len(clean) - len(changed)
         # What is not drawn is tokenized too. A mean over only the drawn windows would underweigh long passages.
         windows = iter(reader.windows([(example.question, example.context) for shown in terms for example in shown]))
         rows, expected = [], []
@@ -97,10 +92,10 @@ class Steps:
                 counts["answers_in_no_window"] += term == 0 and not any(labels)
                 for window, label in zip(its_windows, labels, strict=True):
                     counts["tokens"] += len(window.input_ids)
-                    rows.append(
-                        Row(window, reader.padding.choose(len(window.input_ids), rng), term, label or NO_ANSWER)
-                    )
-        return Step(f"{self._seed}/{number}/{accelerator.process_index}", rows, expected, counts)
+                    stand_ins = reader.padding.choose(len(window.input_ids), rng)
+                    rows.append(Row(window, stand_ins, term, label or NO_ANSWER))
+        seed = Random(f"{self._seed}/{number}/{reader.hardware.accelerator.process_index}").getrandbits(63)
+        return Step(number, seed, rows, expected, counts)
 
     def _draw(self, examples: Sequence[Example], number: int, term: int) -> tuple[set[str], float]:
         """The ids that a term sees in this step, the same on every process, and the chance of being among them."""

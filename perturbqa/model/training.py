@@ -1,28 +1,32 @@
-"""The method, top to bottom: perturb, compute Eq. 5, take a step.
+"""The method, top to bottom: perturb, forward, Eq. 5, step.
 
+To change the objective, change `loss`. It is ordinary torch on every device, whichever way the engine runs the model.
 Everything random in a step follows from the seed and the step's number, so a run resumes exactly.
 """
 
-import time
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
+from perturbqa.config import Config
 from perturbqa.data.example import Example
+from perturbqa.model.ahead import ahead
 from perturbqa.model.batching import Batch
-from perturbqa.model.checkpoints import Checkpoints, History
-from perturbqa.model.curves import Values, step_values
+from perturbqa.model.checkpoints import History
+from perturbqa.model.curves import Tally, Values
 from perturbqa.model.engine import Engine
+from perturbqa.model.journal import open_journal
 from perturbqa.model.losses import cross_entropy, entropy, objective
 from perturbqa.model.reader import Reader
 from perturbqa.model.run_identity import RunIdentity
-from perturbqa.model.steps import Steps, describe_left_out, require_changes, schedule
+from perturbqa.model.steps import Scheduled, Step, Steps, describe_left_out, require_changes, schedule
 from perturbqa.penalties import apply_penalty
 from perturbqa.perturbations.view import View
-from perturbqa.progress import progress_bar, say
+from perturbqa.progress import say
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -34,41 +38,64 @@ def perturb(examples: Sequence[Example], view: View, seed: int, epoch: int) -> l
     return [Example(x.original.id, x.question, x.context) for x, changed in shown if changed]
 
 
+def loss(logits: Tensor, batch: Batch, term_sizes: Tensor, lambdas: Tensor, config: Config) -> tuple[Tensor, Tensor]:
+    """One batch's share of Eq. 5, and each window's part in it and entropy, for the curves.
+
+    Term 0 is the clean one. `term_sizes` counts each term's windows in the whole step, so that the shares add up.
+    """
+    entropies = entropy(logits, batch.entropy_weights(config.entropy_over))
+    doubt = entropies
+    if config.users_penalty:
+        doubt = -apply_penalty(config.users_penalty, *batch.in_full(logits, config.entropy_over))
+    per_window = torch.where(batch.terms == 0, cross_entropy(logits, batch.weights, batch.labels), doubt)
+    sums = [torch.where(batch.terms == term, per_window, 0).sum() for term in range(len(term_sizes))]
+    means = torch.stack(sums) / term_sizes
+    return objective(means, lambdas), torch.stack([per_window, entropies], dim=1).detach()
+
+
 class Trainer:
-    """One step at a time. `others` are the examples that a perturbation may draw on."""
+    """Trains a reader one step at a time. `others` are the examples that a perturbation may draw on."""
 
     def __init__(self, reader: Reader, lambdas: Mapping[str, float], seed: int, others: Sequence[Example] = ()) -> None:
-        self.reader, self.lambdas, self.seed = reader, lambdas, seed
+        self.reader = reader
+        self.lambdas = lambdas
+        self.seed = seed
         self.views = [reader.config.view(name).drawing_on(others) for name in lambdas]
-        self.steps, self.engine = Steps(reader, self.views, seed, perturb), Engine(reader)
-        self.parameters, self.optimizer = self.engine.parameters, self.engine.optimizer
+        self.steps = Steps(reader, list(lambdas), seed)
+        self.engine = Engine(reader)
+        self._lambdas = torch.tensor(list(lambdas.values()), dtype=torch.float32, device=reader.hardware.device)
 
-    def loss(self, logits: Tensor, batch: Batch, windows: Tensor) -> tuple[Tensor, Tensor]:
-        """A micro-batch's share of Eq. 5. Term 0 is the clean one, and `windows` counts each term over the step."""
-        config = self.reader.config
-        doubt = h = entropy(logits, batch.entropy_weights(config.entropy_over))
-        if config.users_penalty:
-            doubt = -apply_penalty(config.users_penalty, *batch.in_full(logits, config.entropy_over))
-        per_window = torch.where(batch.terms == 0, cross_entropy(logits, batch.weights, batch.labels), doubt)
-        means = torch.zeros_like(windows).index_add(0, batch.terms, per_window) / windows
-        loss = objective(means, means.new_tensor(list(self.lambdas.values())))
-        return loss, torch.stack([per_window, h], dim=1).detach()
+    def prepare(self, examples: Sequence[Example], epoch: int, number: int) -> Step:
+        """Perturb a step's examples once for each entropy term, and cut all of them into windows."""
+        perturbed = [perturb(self.steps.share_of(examples), view, self.seed, epoch) for view in self.views]
+        return self.steps.cut(examples, perturbed, epoch, number)
 
-    def backward(self, examples: Sequence[Example], epoch: int, step: int) -> tuple[Values, Counter[str]]:
-        """Leave the gradient of Eq. 5 in the parameters. Returns the step's values for the curves, and its counts."""
-        means, counts = self.engine.backward(self.steps.get(examples, epoch, step), self.loss)
-        return step_values(means, self.lambdas, self.reader.config), counts
+    def prepare_ahead(self, scheduled: Sequence[Scheduled]) -> Generator[Step, None, None]:
+        """Yield these steps, each prepared while earlier ones run."""
+        in_turn = any(view.users_functions or view.mlm for view in self.views)
+        return ahead(lambda step: self.prepare(*step), scheduled, self.reader.hardware.workers, in_turn)
 
-    def step(
-        self, examples: Sequence[Example], epoch: int, step: int, learning_rate: float
-    ) -> tuple[Values, Counter[str]]:
+    def accumulate(self, step: Step, tally: Tally) -> None:
+        """Leave the gradient of Eq. 5 in the parameters, and each term's mean in the tally."""
+        tally.clear()
+        for batch in self.engine.batches(step):
+            logits = self.engine.forward(batch)
+            share, measures = loss(logits, batch, tally.term_sizes, self._lambdas, self.reader.config)
+            self.engine.backward(share)
+            tally.add(batch.terms, measures)
+
+    def step(self, step: Step, learning_rate: float) -> Tally:
+        """Take one step of Adam against Eq. 5."""
         self.reader.model.train()
-        values, counts = self.backward(examples, epoch, step)
-        norm = self.engine.accelerator.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)
-        self.engine.require_finite(values["loss"] or 0, norm, step, self.seed, self.lambdas)
-        self.optimizer.param_groups[0]["lr"] = learning_rate  # a prepared scheduler would step once per process
-        self.optimizer.step()
-        return values | {"learning_rate": learning_rate}, counts
+        tally = self.engine.run(self.accumulate, step)  # it starts again with smaller batches if memory runs out
+        tally.gradient_norm = self.engine.clip_gradient(MAX_GRADIENT_NORM)
+        self.engine.update(learning_rate, tally.gradient_norm)
+        return tally
+
+    def backward(self, examples: Sequence[Example], epoch: int, number: int) -> tuple[Values, Counter[str]]:
+        """Compute a step's gradient without taking the step. Returns its values for the curves, and its counts."""
+        tally = self.engine.run(self.accumulate, self.prepare(examples, epoch, number))
+        return tally.values(self.lambdas, self.reader.config), tally.counts
 
 
 def train(
@@ -80,25 +107,21 @@ def train(
     log_folder: Path = Path("out", "logs"),
 ) -> History:
     """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""
-    steps = schedule(examples, reader.config, seed)
+    config = reader.config
+    scheduled = schedule(examples, config, seed)
     trainer = Trainer(reader, lambdas, seed, others=examples)
     for view in trainer.views:
-        require_changes(view, examples, reader.config, seed)
+        require_changes(view, examples, config, seed)
     run = RunIdentity(reader, examples, trainer.views, lambdas, seed)
-    checkpoints = Checkpoints(checkpoint_folder, trainer.engine, run)
-    history = checkpoints.resume()
     with (
-        progress_bar("Training", len(steps), "step", done=history.steps) as bar,
-        trainer.engine.tracking(log_folder, history.steps + 1, run.id, run.settings()) as log,
+        closing(trainer.engine),
+        open_journal(trainer.engine, run, len(scheduled), checkpoint_folder, log_folder) as journal,
+        closing(trainer.prepare_ahead(scheduled[journal.history.steps :])) as steps,
     ):
-        for batch, epoch, step in trainer.steps.one_ahead(steps[history.steps :]):
-            started = time.perf_counter()
-            values, counts = trainer.step(batch, epoch, step, reader.config.learning_rate * (1 - step / len(steps)))
-            history.add(values, counts, time.perf_counter() - started)
-            log(values, history.steps)
-            checkpoints.save_if_due(history)
-            bar.update()
+        for step in steps:
+            learning_rate = config.learning_rate * (1 - step.number / len(scheduled))
+            journal.add(trainer.step(step, learning_rate), learning_rate)
     if lambdas:
-        say(describe_left_out(history.counts, lambdas, reader.config.epochs * len(examples)))
+        say(describe_left_out(journal.history.counts, lambdas, config.epochs * len(examples)))
     reader.trainings.append(run.settings())
-    return history
+    return journal.history

@@ -3,6 +3,7 @@
 import math
 import time
 from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cache
@@ -132,22 +133,26 @@ class _Clock:
         config = self._study.config
         others = self._study.datasets.for_training(config)
         trainer = Trainer(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), 0, others)
-        return _rate(
-            lambda own: trainer.step(own, 0, 0, 0.0)[1]["tokens"], others[: config.batch_size], _TIMING_SECONDS
-        )
+        step = trainer.prepare(others[: config.batch_size], 0, 0)
+        with closing(trainer.engine):
+            trainer.step(trainer.prepare(others[:1], 0, 0), 0.0)  # the first allocates the optimizer's state
+            if trainer.engine.is_packed:
+                trainer.step(step, 0.0)  # records its graphs
+            return self._rate(lambda: trainer.step(step, 0.0).counts["tokens"], _TIMING_SECONDS)
 
     def _time_evaluation(self) -> float:
         from perturbqa.study.evaluation import evaluate
 
         examples, view = self._study.datasets.reading(self._study.config.dev_data).examples[:32], View(CLEAN)
-        questions_a_second = _rate(lambda own: len(evaluate(self._reader, own, view).id), examples, _TIMING_SECONDS / 2)
+        evaluate(self._reader, examples[:1], view)  # the first call allocates
+        questions_a_second = self._rate(lambda: len(evaluate(self._reader, examples, view).id), _TIMING_SECONDS / 2)
         return questions_a_second * self._tokens(examples, view) / len(examples)
 
-
-def _rate(work: Callable[[Sequence[Example]], int], examples: Sequence[Example], seconds: float) -> float:
-    """How much of what `work` counts it does in a second."""
-    work(examples[:1])  # the first call allocates, as for the optimizer's state
-    started, done = time.perf_counter(), 0
-    while time.perf_counter() - started < seconds:
-        done += work(examples)
-    return done / (time.perf_counter() - started)
+    def _rate(self, work: Callable[[], int], seconds: float) -> float:
+        """How much of what `work` counts it does in a second."""
+        self._reader.hardware.wait()
+        started, done = time.perf_counter(), 0
+        while time.perf_counter() - started < seconds:
+            done += work()
+        self._reader.hardware.wait()
+        return done / (time.perf_counter() - started)

@@ -18,7 +18,6 @@ from tiny_models import gradient, same_weights
 
 from perturbqa import PerturbQAError, Study, register, train
 from perturbqa.model import engine, training
-from perturbqa.model.steps import Steps
 from perturbqa.model.training import Trainer
 
 SETTINGS = {"batch_size": 2, "epochs": 1, "learning_rate": 1e-3, "dropout": True}
@@ -27,7 +26,7 @@ LAMBDAS = {"shuf_word": 1.0}
 
 
 def test_the_next_step_is_prepared_while_this_one_runs(load_reader, monkeypatch):
-    ready, prepare, backward = [threading.Event() for _ in range(3)], Steps._prepare, engine.Engine.backward
+    ready, prepare, take = [threading.Event() for _ in range(3)], Trainer.prepare, Trainer.step
     prepared, ahead = [], []
 
     def noting(self, examples, epoch, number):
@@ -36,22 +35,24 @@ def test_the_next_step_is_prepared_while_this_one_runs(load_reader, monkeypatch)
         ready[number].set()
         return step
 
-    def waiting(self, step, loss):
+    def waiting(self, step, rate):
         number = len(ahead)
         assert ready[min(number + 1, 2)].wait(60)
         ahead.append(max(prepared) - number)
-        return backward(self, step, loss)
+        return take(self, step, rate)
 
-    monkeypatch.setattr(Steps, "_prepare", noting)
-    monkeypatch.setattr(engine.Engine, "backward", waiting)
+    monkeypatch.setattr(Trainer, "prepare", noting)
+    monkeypatch.setattr(Trainer, "step", waiting)
     train(load_reader(**SETTINGS), EXAMPLES, LAMBDAS)
     assert (prepared, ahead) == ([0, 1, 2], [1, 1, 0])
 
 
-def test_preparing_ahead_changes_no_weight(load_reader, monkeypatch):
+@pytest.mark.parametrize("workers", [0, 2])
+def test_preparing_ahead_changes_no_weight(load_reader, monkeypatch, workers):
     ahead, in_turn = load_reader("bert", **SETTINGS), load_reader("bert", **SETTINGS)
+    ahead.hardware.workers = workers
     train(ahead, EXAMPLES, LAMBDAS)
-    monkeypatch.setattr(Steps, "one_ahead", lambda _, steps: steps)
+    monkeypatch.setattr(training, "ahead", lambda prepare, steps, *_: (prepare(step) for step in steps))
     train(in_turn, EXAMPLES, LAMBDAS)
     assert same_weights(ahead, in_turn)
 

@@ -19,7 +19,7 @@ LAMBDAS = {"del_que": 1.0, "shuf_word": 0.5}
 
 def seen(trainer, examples, step, term):
     """The windows of one term, which tell its examples apart."""
-    rows = trainer.steps.get(examples, 0, step).rows
+    rows = trainer.prepare(examples, 0, step).rows
     return frozenset(tuple(row.window.input_ids) for row in rows if row.term == term)
 
 
@@ -45,8 +45,8 @@ def test_draws_are_even_and_follow_from_the_seed_the_step_and_the_term(load_read
     examples = [replace(e, context="the " * n + "end", spans=((0, 3),)) for n, e in enumerate(sample("train")[:4], 1)]
 
     def draws(seed):
-        steps = Trainer(reader, LAMBDAS, seed).steps
-        rows = (steps.get(examples, 0, step).rows for step in range(400))
+        trainer = Trainer(reader, LAMBDAS, seed)
+        rows = (trainer.prepare(examples, 0, step).rows for step in range(400))
         return [tuple(len(row.window.offsets) for row in own if row.term) for own in rows]
 
     first = draws(0)
@@ -59,7 +59,7 @@ def test_draws_are_even_and_follow_from_the_seed_the_step_and_the_term(load_read
 def test_the_cross_entropy_sees_every_example(load_reader):
     examples = sample("train")[:8]
     exact, sampled = (Trainer(load_reader(entropy_share=share), LAMBDAS, 0) for share in (1, 0.25))
-    assert Counter(row.term for row in sampled.steps.get(examples, 0, 0).rows) == {0: 8, 1: 2, 2: 2}
+    assert Counter(row.term for row in sampled.prepare(examples, 0, 0).rows) == {0: 8, 1: 2, 2: 2}
     values = [trainer.backward(examples, 0, 0)[0] for trainer in (exact, sampled)]
     assert values[1]["cross_entropy"] == pytest.approx(values[0]["cross_entropy"], abs=1e-5)
     assert values[1]["entropy/del_que"] == pytest.approx(values[0]["entropy/del_que"], abs=0.1)

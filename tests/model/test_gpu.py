@@ -28,7 +28,7 @@ def test_loss_and_gradient_equal_the_padded_baselines_on_the_cpu(load_reader, ki
     assert reader.model.device.type == "cuda"
     reference = on_the_cpu(reader)
     expected = reference.backward(examples, LAMBDAS, seed=3, epoch=1)
-    values, _ = Trainer(reader, LAMBDAS, seed=3).backward(examples, epoch=1, step=0)
+    values, _ = Trainer(reader, LAMBDAS, seed=3).backward(examples, epoch=1, number=0)
     assert values["loss"] == pytest.approx(expected, abs=1e-4)
     ours, theirs = gradient(reader.model), gradient(reference.model)
     assert (ours - theirs).norm() < 1e-4 * theirs.norm()

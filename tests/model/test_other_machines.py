@@ -122,3 +122,12 @@ def test_a_gpu_that_torch_has_no_kernels_for_is_told_the_build_to_install(detect
 )
 def test_any_other_gpu_is_used(detect_on, capability, build):
     assert detect_on(capability, *build).device.type == "cuda"
+
+
+def test_no_kernel_from_the_hub_is_swapped_into_a_reader(load_reader, monkeypatch):
+    """On a GPU, transformers would fetch one for the activation whenever the model changes its mode."""
+    model, swaps = load_reader().model, []
+    monkeypatch.setattr("transformers.modeling_utils.kernelize", lambda *_, **__: swaps.append(None), raising=False)
+    model.train()
+    model.eval()
+    assert not swaps

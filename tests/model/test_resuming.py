@@ -68,9 +68,9 @@ def test_after_ctrl_c_the_same_half_trained_reader_goes_on(load_reader, tmp_path
     whole, interrupted, step = load_reader(**SETTINGS), load_reader(**SETTINGS), Trainer.step
     train(whole, EXAMPLES, {"del_que": 1.0})
 
-    def stop_after_the_third(self, examples, epoch, number, rate):
-        result = step(self, examples, epoch, number, rate)
-        if number == 2:
+    def stop_after_the_third(self, prepared, rate):
+        result = step(self, prepared, rate)
+        if prepared.number == 2:
             raise KeyboardInterrupt
         return result
 

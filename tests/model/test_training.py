@@ -21,7 +21,7 @@ def test_loss_and_gradient_equal_one_padded_batch_per_term(load_reader, kind, st
     reader = load_reader(kind, pad_stand_ins=stand_ins, token_budget=budget, **WINDOWS)
     reference = Baseline(copy.deepcopy(reader.model), reader.tokenizer, reader.config)
     expected = reference.backward(mixed_examples(), LAMBDAS, seed=3, epoch=1)
-    values, counts = Trainer(reader, LAMBDAS, seed=3).backward(mixed_examples(), epoch=1, step=0)
+    values, counts = Trainer(reader, LAMBDAS, seed=3).backward(mixed_examples(), epoch=1, number=0)
     assert values["loss"] == pytest.approx(expected, abs=1e-4)
     assert relative_error(gradient(reader.model), gradient(reference.model)) < 1e-4
     assert (counts["unchanged/shuf_sent"], counts["unchanged/del_que"]) == (1, 0)
