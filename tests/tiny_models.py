@@ -114,3 +114,33 @@ def save_tiny_writer(kind, folder):
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
     return folder
+
+
+def script_writers(monkeypatch, follows):
+    """Make each causal model that is loaded write by a table: after a token, these logits, or else the end."""
+    from perturbqa.model import writer
+
+    load = writer.load_writing_model
+
+    def load_scripted(name, *rest):
+        model, tokenizer = load(name, *rest), transformers.AutoTokenizer.from_pretrained(name)
+        model.generation_config.eos_token_id = tokenizer.eos_token_id
+
+        def token(text):
+            (only,) = tokenizer.encode(text, add_special_tokens=False)
+            return only
+
+        table = torch.zeros(len(tokenizer), model.config.vocab_size)
+        table[:, tokenizer.eos_token_id] = 30
+        for last, logits in follows.items():
+            table[token(last)] = 0
+            for text, logit in ({logits: 30} if isinstance(logits, str) else logits).items():
+                table[token(last), token(text)] = logit
+
+        def overwrite(_, __, inputs, output):
+            output.logits[:, -1] = table[inputs["input_ids"][:, -1]]
+
+        model.register_forward_hook(overwrite, with_kwargs=True)
+        return model
+
+    monkeypatch.setattr(writer, "load_writing_model", load_scripted)

@@ -1,15 +1,18 @@
 """Run an audit. It is a study with one untrained model, so it has records, and resumes."""
 
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from itertools import compress
+from os import PathLike
 from pathlib import Path
 from statistics import fmean
 from typing import Any, Literal
 
 import numpy as np
 
-from perturbqa.auditing.function import Function
+from perturbqa.auditing.answer_log import open_log
+from perturbqa.auditing.function import Function, input_key, name_of
 from perturbqa.auditing.measures import MEASURES, ViewResult, abstentions
 from perturbqa.data.example import Example, subsample
 from perturbqa.data.reading import printable
@@ -57,15 +60,17 @@ class Audit:
     is_on_squad_dev: bool
     chance: float | None = None  # the accuracy of guessing among the options
     baseline: "Audit | None" = None
+    reused: int = 0  # of a function's answers, those that an earlier audit had stored
 
     def change(self, view: str, measure: str) -> Interval | None:
         """This model minus the baseline, paired by question."""
         if not self.baseline or (measure == "entropy" and self.kind != self.baseline.kind):
             return None
-        own, other = self.views[view], self.baseline.views[view]
-        if not (len(ours := own.values(measure)) and len(theirs := other.values(measure))):
+        ours, theirs = self.views[view], self.baseline.views[view]
+        differences = ours.minus(theirs, measure)
+        if not len(differences):
             return None
-        return bounded_mean_interval(ours - theirs, -other.largest(measure), own.largest(measure))
+        return bounded_mean_interval(differences, -theirs.largest(measure), ours.largest(measure))
 
     def as_json(self) -> dict[str, dict[str, Any]]:
         return {name: self._view_as_json(name, view) for name, view in self.views.items()}
@@ -73,6 +78,7 @@ class Audit:
     def _view_as_json(self, name: str, view: ViewResult) -> dict[str, Any]:
         intervals = {measure: view.interval(measure) for measure in MEASURES}
         if self.baseline:
+            intervals |= {f"{measure}_baseline": self.baseline.views[name].interval(measure) for measure in MEASURES}
             intervals |= {f"{measure}_change": self.change(name, measure) for measure in MEASURES}
         result: dict[str, Any] = {"n": len(view.rows.id), "changed": sum(view.rows.changed), "chance": self.chance}
         for key, interval in intervals.items():
@@ -93,30 +99,37 @@ def audit(
 ) -> Audit:
     """Test a model on `data`, clean and through each perturbation; `baseline` is a second to compare with.
 
-    Either is a checkpoint, or `function(question, context[, options])`. `resume` says whether a function's stored
-    answers stand: by default they do if its last audit broke off.
+    Either is a checkpoint, or `function(question, context[, options])`. With `resume=True`, a function's stored
+    answers stand, and with `False` it is asked afresh. You must say which if an audit of it broke off.
     """
     given: dict[str, Any] = {"eval_size": DEFAULT_SIZE} | settings_in(config) | settings
     if fixed := [name for name in _ARGUMENTS if name in settings]:
         raise PerturbQAError(f"An audit tests one model on one file as it is, so {fixed[0]!r} cannot be set")
-    roles = {role: own for role, own in (("answers", model), ("baseline-answers", baseline)) if own is not None}
-    models = list(dict.fromkeys(str(own) for own in roles.values() if not callable(own)))
+    if resume not in (None, True, False):
+        raise PerturbQAError(f"resume should be True or False, not {resume!r}")
+    roles = {"answers": model} if baseline is None else {"answers": model, "baseline-answers": baseline}
+    for audited in roles.values():
+        _refuse_loaded(audited)
+    models = list(dict.fromkeys(str(audited) for audited in roles.values() if not callable(audited)))
     given |= {"dev_data": data, "conditions": [UNTRAINED], "search": [], "search_size": 0}
     given |= {"models": models} if models else {}
     study = Study("paper", out=out or DEFAULT_OUT, data_dir=data_dir, **given)
-    functions = {role: Function(own, study.out / role, resume) for role, own in roles.items() if callable(own)}
-    study.complete(_job(study, name) for name in models)
-    audits = [
-        _of_function(study, functions[role]) if callable(own) else of_checkpoint(study, str(own))
-        for role, own in roles.items()
-    ]
+    with ExitStack() as logs:  # all stay unfinished until the last model is done
+        functions = {
+            role: _open_function(study, audited, role, resume, logs)
+            for role, audited in roles.items()
+            if callable(audited)
+        }
+        study.complete(_job(study, name) for name in models)
+        audits = [
+            _of_function(study, functions[role]) if role in functions else of_checkpoint(study, str(audited))
+            for role, audited in roles.items()
+        ]
     if "train_data" in given:
         trained = subsample(study.datasets.reading(study.config.train_data).examples, study.config.train_size)
         if count := count_shared(trained, study.datasets.for_test(_job(study).tests[0])):
             trained_on, note = without_folder(study.config.train_data), shared_note(count, audits[0].data.name)
             audits[0].warnings.append(f"If this model was trained on {trained_on}: {note}")
-    for function in functions.values():
-        function.finish()
     return replace(audits[0], baseline=audits[-1]) if baseline is not None else audits[0]
 
 
@@ -140,17 +153,35 @@ def of_checkpoint(study: Study, model: str) -> Audit:
     return result
 
 
+def _refuse_loaded(model: object) -> None:
+    """A loaded model can be called, but not with text."""
+    is_loaded = hasattr(model, "save_pretrained") and hasattr(model, "state_dict")
+    if is_loaded or not (callable(model) or isinstance(model, str | PathLike)):
+        raise PerturbQAError(
+            f"An audit takes a hub name, a folder or a function, and not a {type(model).__name__}. Save a loaded model "
+            "and its tokenizer to one folder with save_pretrained, and give that folder"
+        )
+
+
+def _open_function(
+    study: Study, function: Callable[..., Any], role: str, resume: bool | None, logs: ExitStack
+) -> Function:
+    data = study.datasets.sha256(study.config.dev_data)[:12]
+    inputs = set(map(input_key, study.datasets.for_test(_job(study).tests[0])))
+    log = logs.enter_context(open_log(study.out / role, name_of(function), data, inputs, resume))
+    return Function(function, log, data)
+
+
 def _of_function(study: Study, function: Function) -> Audit:
     tests = _job(study).tests
     asked = study.datasets.for_test(tests[0])
     rows = [function.rows(asked, study.datasets.view_of(test), study.config) for test in tests]
     lacks = ("entropy", *(() if function.gave_confidence else _NEED_CONFIDENCE))
     result = _from_rows(study, function.name, rows, lacks)
-    earlier = f", which gave {function.resumed:,} answers in an earlier call" if function.resumed else ""
+    earlier = f", which gave {function.reused:,} answers in an earlier call" if function.reused else ""
     result.facts.insert(0, f"Model: the Python function {function.name}{earlier}")
-    if function.gave_confidence and function.lacking_confidence:
-        result.warnings.append(f"{function.lacking_confidence:,} answers came with no confidence, and count as sure.")
-    return result
+    result.warnings.extend(function.warnings())
+    return replace(result, reused=function.reused)
 
 
 def _job(study: Study, model: str | None = None) -> Job:

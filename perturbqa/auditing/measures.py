@@ -10,6 +10,7 @@ from perturbqa.data.example import Example, Span
 from perturbqa.intervals import Array, Interval, bounded_mean_interval, wilson_interval
 from perturbqa.metrics import answer_words
 from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.perturbations.registry import ROTATED
 from perturbqa.perturbations.view import View
 from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import ReplyRows, Rows
@@ -55,6 +56,7 @@ class ViewResult:
 
     A question that the perturbation could not change tests nothing, so it is not among the `cases`.
     The clean view is given no `clean` one, and has a case for every question.
+    Inside, NaN stands for a question that a mean leaves out.
     """
 
     def __init__(
@@ -69,25 +71,34 @@ class ViewResult:
             self.cases.append(Case(shown, clean.cases[index].after if clean else answer, answer))
         is_sure = np.array([case.after.is_sure for case in self.cases], dtype=bool)
         is_same = np.array([case.is_same for case in self.cases], dtype=bool)
+        # How sure a model is of the word "unanswerable" says nothing of how sure it is of an answer.
+        gave_none = abstains & (np.array(rows.start) < 0)
+        not_rotated = np.logical_not(rows.changed) & (view.name == ROTATED)
         self._values = {
             "f1": 100 * np.array(rows.f1),
-            "accuracy": 100 * np.array(rows.em),
+            "accuracy": np.where(not_rotated, np.nan, 100 * np.array(rows.em)),
             "f1_with_abstention": 100 * np.array(rows.f1) * ~abstains,
-            "entropy": np.array(rows.entropy),
-            "confidence": np.array(rows.confidence),
+            "entropy": np.where(gave_none | not_rotated, np.nan, rows.entropy),
+            "confidence": np.where(gave_none | not_rotated, np.nan, rows.confidence),
             "sure": 100.0 * is_sure,
             "sure_when_clean": 100.0 * np.array([case.before.is_sure for case in self.cases]),
             "repeats": 100.0 * is_same,
             "repeats_confidently": 100.0 * (is_same & is_sure),
-            "abstains": 100.0 * abstains,
+            "abstains": np.where(not_rotated, np.nan, 100.0 * abstains),
         }
 
     def values(self, measure: str) -> Array:
         """One for each question that the measure covers."""
-        return np.empty(0) if measure in self.lacks else self._values[measure]
+        return np.empty(0) if measure in self.lacks else _present(self._values[measure])
+
+    def minus(self, other: "ViewResult", measure: str) -> Array:
+        """The difference on each question that the measure covers in both."""
+        if measure in (*self.lacks, *other.lacks):
+            return np.empty(0)
+        return _present(self._values[measure] - other._values[measure])
 
     def count(self, share: str) -> int:
-        return int(np.count_nonzero(self._values[share]))
+        return int(np.count_nonzero(_present(self._values[share])))
 
     def abstained(self, when_clean: bool = False) -> int:
         return sum((case.before if when_clean else case.after).text is None for case in self.cases)
@@ -97,7 +108,7 @@ class ViewResult:
             return None
         if measure in SHARES:
             return wilson_interval(values, 0, 100)
-        in_order = values[np.argsort(self.rows.id)]  # the book's order, so its draws too
+        in_order = _present(self._values[measure][np.argsort(self.rows.id)])  # the book's order, so its draws too
         return bounded_mean_interval(in_order, 0, self.largest(measure))
 
     def largest(self, measure: str) -> float:
@@ -107,6 +118,10 @@ class ViewResult:
 def abstentions(rows: Rows) -> NDArray[np.bool_]:
     """A record holds the best span even where the model prefers the first position, which means "no answer"."""
     return np.array(rows.abstains) if isinstance(rows, ReplyRows) else np.greater(rows.first_position, rows.confidence)
+
+
+def _present(values: Array) -> Array:
+    return values[~np.isnan(values)]
 
 
 def _answer(shown: Perturbed, rows: Rows, index: int, abstains: bool) -> Answer:

@@ -19,15 +19,21 @@ from perturbqa.presets import PUBLISHED, TRAINING_PRESETS
 from perturbqa.study.datasets import Datasets, count_shared
 from perturbqa.study.early_replies import still_hold
 from perturbqa.study.job import UNTRAINED, Measurement, Questions, Run
+from perturbqa.study.loss_identity import loss_departures
 from perturbqa.study.own_functions import OwnFunctions, adopts
 from perturbqa.study.records import EvaluationRecord, ReplyRows
 from perturbqa.study.store import SUFFIX, Store
 
 METHOD_VERSION = 1
-"""Raise it when a change to training or evaluation changes results, so that older records are not reused."""
+"""Raise it when a change to training or evaluation changes results, so that older records are not reused.
+
+An edit of `model/losses.py` or of a perturbation is noticed without it.
+"""
 
 ASKING_VERSION = 2
 """The same for how a model that writes is asked, which no other model's records depend on."""
+
+_ASKING = "the asking version"
 
 EVALUATION_SEED = 0
 DISTRIBUTIONS_TEST = Questions("sample_dev", View(CLEAN), 2)
@@ -86,6 +92,7 @@ class Keys:
         # A list, because the order of the terms decides which random numbers each one gets.
         terms = [[*self._view(view), weight] for view, weight in zip(views, lambdas.values(), strict=True)]
         inputs |= config.select(*RECIPE) | (self._departures(config) if terms else {})
+        inputs |= self._loss("with_terms" if terms else "without_terms")
         inputs |= {"seed": run.seed, "data": self.data(config.train_data), "terms": terms}
         label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
         key = self._key(f"{_slug(run.model)}/{label}-", f"/training{SUFFIX}", inputs, views, config)
@@ -97,13 +104,19 @@ class Keys:
         plain = self._key(start, SUFFIX, inputs, [test.view], test)
         if not training.model:
             return plain
-        of_writer = plain.inputs | {"asking": ASKING_VERSION}
+        version = self.identities.get(_ASKING) if self._is_pinned else ASKING_VERSION
+        of_writer = plain.inputs | {"asking": version}
         asked = Key(f"{start}{digest(of_writer)}{SUFFIX}", of_writer)
-        if self._records and (self._records / asked.name).is_file():
-            return asked
-        if self._is_pinned or not self._is_writer(training.model, self.revision(training.model)):
+        is_stored = bool(self._records and (self._records / asked.name).is_file())
+        if self._is_pinned:
+            return asked if is_stored else plain
+        if not self._is_writer(training.model, self.revision(training.model)):
             return plain
-        return plain if self._holds_early_replies(plain, training, test) else asked
+        self._identity(_ASKING, lambda: ASKING_VERSION)
+        if is_stored:
+            return asked
+        # Version 1 had no place in a key, and only version 2 can tell which of its records hold.
+        return plain if ASKING_VERSION == 2 and self._holds_early_replies(plain, training, test) else asked
 
     def distributions(self, training: Key) -> Key:
         views = self.distribution_views()
@@ -209,12 +222,22 @@ class Keys:
         self.used |= {what} if config.users_penalty else set()
         return self.identities[what]
 
+    def _loss(self, part: str) -> dict[str, str]:
+        """Empty for the paper's loss, so that its keys are as they always were."""
+        what = f"the loss: {part}"
+        departure = self.identities.get(what) if self._is_pinned else loss_departures().get(part)
+        if not departure:
+            return {}
+        self.identities[what] = departure
+        self.used.add(what)
+        return {"loss": departure}
+
     def _is_early(self, view: View) -> bool:
         """Whether the study was published before users' functions were checked on its own examples."""
         return self._is_pinned and not any(what.startswith(f"{view.describe()}, on ") for what in self.identities)
 
     def _prediction(self, training: Key) -> dict[str, Any]:
-        return {"training": digest(training.inputs), **training.reading}
+        return {"training": digest(training.inputs), **training.reading} | self._loss("entropy")
 
     def questions(self, test: Questions) -> dict[str, Any]:
         size = test.size

@@ -1,0 +1,84 @@
+"""How the loss in `model/losses.py` departs from the paper's, so that an edit of it reuses no record that it shaped.
+
+The loss is known by its values and gradients on fixed outputs. Tidying it therefore changes no key.
+"""
+
+import sys
+from collections.abc import Callable
+from functools import lru_cache
+from math import isclose
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from perturbqa.errors import refusing
+from perturbqa.files import digest
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# What each part gives on the fixed outputs: two sums of its values, and two of its gradient.
+PAPERS_LOSS = {
+    "without_terms": [17.72727, 17.72727, 0.3621359, 0.6937909],
+    "with_terms": [-12.05563, 12.05563, 0.901785, 2.083836],
+    "entropy": [144.061, 38.21759, 0.8153665, -4.44702],
+}
+# A digest of a text of losses.py that gives those. It only saves importing torch: any other text is run.
+PAPERS_SOURCE = "2db715cf45cf"
+SOURCE_FILE = Path(__file__).parents[1] / "model" / "losses.py"
+
+_MODULE = "perturbqa.model.losses"
+_TOLERANCE = 1e-4  # machines round differently
+
+
+def loss_departures() -> dict[str, str]:
+    """A digest for each part that is not the paper's, of those that `PAPERS_LOSS` names."""
+    if _MODULE not in sys.modules and digest(SOURCE_FILE.read_text("utf-8")) == PAPERS_SOURCE:
+        return {}
+    from perturbqa.model import losses
+
+    return _departures(losses.cross_entropy, losses.entropy, losses.objective)
+
+
+@lru_cache(maxsize=1)
+def _departures(*functions: Callable[..., "Tensor"]) -> dict[str, str]:
+    with refusing(f"The loss in {SOURCE_FILE.name} fails"):
+        found = summaries(*functions)
+    return {
+        part: digest([f"{number:.4g}" for number in numbers])
+        for part, numbers in found.items()
+        if not all(isclose(x, y, rel_tol=_TOLERANCE) for x, y in zip(numbers, PAPERS_LOSS[part], strict=True))
+    }
+
+
+def summaries(
+    cross_entropy: Callable[..., "Tensor"], entropy: Callable[..., "Tensor"], objective: Callable[..., "Tensor"]
+) -> dict[str, list[float]]:
+    """Of the loss of a run with no entropy term, of one with four, and of the entropy, which evaluation reports."""
+    import torch
+
+    windows, positions = 16, 384
+    with torch.inference_mode(False), torch.enable_grad():
+        noise = torch.arange(2.0 * windows * positions, dtype=torch.float64).square().sin().view(windows, 2, positions)
+        sharpness = torch.logspace(-1.5, 1.5, windows, dtype=torch.float64)[:, None, None]  # nearly flat to certain
+        logits = (sharpness * noise**63).float().requires_grad_()  # the power leaves a few peaks
+        weights = torch.ones(windows, positions)
+        weights[::2, positions // 2] = 9  # it stands in for padding
+        weights[::2, positions // 2 + 1 :] = 0
+        labels = torch.arange(2 * windows).view(windows, 2)
+        lambdas = torch.tensor([0.01, 0.1, 1.0, 5.0])
+
+        def summary(values: "Tensor") -> list[float]:
+            (gradient,) = torch.autograd.grad(values.sum(), logits)
+            sums = [values.sum(), values.norm(), gradient.norm(), (gradient * noise).sum()]
+            return [number.item() for number in sums]
+
+        def loss(terms: int) -> "Tensor":
+            clean = cross_entropy(logits, weights, labels).mean()
+            doubts = [quarter.mean() for quarter in entropy(logits, weights).chunk(len(lambdas))]
+            return objective(torch.stack([clean, *doubts[:terms]]), lambdas[:terms])
+
+        return {
+            "without_terms": summary(loss(0)),
+            "with_terms": summary(loss(len(lambdas))),
+            "entropy": summary(entropy(logits, weights)),
+        }
