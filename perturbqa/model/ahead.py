@@ -38,8 +38,7 @@ def ahead(
 ) -> Generator[Ready, None, None]:
     """Yield `prepare(item)` for each item in order, from so many worker processes, or from a thread if that is 0.
 
-    `in_turn` calls it here, when its result is needed. That is for a user's function or a second model, which may
-    not survive a thread or a fork.
+    `in_turn` calls it here, when its result is needed.
     """
 
     def task(place: int) -> Ready:
@@ -87,6 +86,7 @@ def _forked(task: Callable[[int], object], workers: int) -> Iterator[Executor]:
             except OSError:
                 for orphan in set(multiprocessing.active_children()) - earlier:
                     orphan.kill()
+                    orphan.join()
                 raise
             finally:
                 gc.unfreeze()

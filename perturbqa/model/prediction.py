@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
-from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from perturbqa.data.example import Example, Span
@@ -27,6 +27,7 @@ class WindowOutput:
     log_p: NDArray[np.float32]
     entropy: float
     ceiling: float
+    best_span: tuple[int, int] | None  # its first and last position; None if the context has no token
 
     def score(self, first: int, last: int) -> float:
         return float(self.logits[0, first] + self.logits[1, last])
@@ -37,19 +38,6 @@ class WindowOutput:
     def context_probabilities(self) -> NDArray[np.float64]:
         start = self.window.context_start
         return np.exp(self.log_p[:, start : start + len(self.window.offsets)].astype(np.float64))
-
-    def best_span(self, max_answer_length: int) -> tuple[int, int] | None:
-        """The positions in the context with the highest start plus end logit. White space begins and ends no span."""
-        start, offsets = self.window.context_start, self.window.offsets
-        usable = offsets[:, 0] < offsets[:, 1]
-        if not usable.any():
-            return None
-        starts, ends = np.where(usable, self.logits[:, start : start + len(offsets)], -np.inf)
-        ends_after = sliding_window_view(
-            np.pad(ends, (0, max_answer_length - 1), constant_values=-np.inf), max_answer_length
-        )
-        first, extra = divmod(int((starts[:, None] + ends_after).argmax()), max_answer_length)
-        return start + first, start + first + extra
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,16 +65,25 @@ class Prediction:
 
 def predict(reader: Reader, examples: Sequence[Example]) -> Iterator[Prediction]:
     """One prediction for each example, in order."""
-    reader.model.eval()
     for chunk in chunks(examples):
-        windows = reader.windows([(example.question, example.context) for example in chunk])
-        rows = [Row(window, reader.padding.choose(len(window.input_ids))) for own in windows for window in own]
-        outputs = reader.hardware.within_memory(partial(_read, reader, rows))
-        for own in windows:
-            yield _choose([outputs[window] for window in own], reader.config.max_answer_length)
+        yield from predict_rows(reader, rows_of(reader, chunk))
+
+
+def rows_of(reader: Reader, examples: Sequence[Example]) -> list[list[Row]]:
+    """Each example's windows, ready for the model. This does not use the model itself."""
+    windows = reader.windows([(example.question, example.context) for example in examples])
+    return [[Row(window, reader.padding.choose(len(window.input_ids))) for window in cut] for cut in windows]
+
+
+def predict_rows(reader: Reader, rows: Sequence[Sequence[Row]]) -> list[Prediction]:
+    """One prediction for each example's rows."""
+    reader.model.eval()
+    outputs = reader.hardware.within_memory(partial(_read, reader, list(chain.from_iterable(rows))))
+    return [_choose([outputs[row.window] for row in example_rows]) for example_rows in rows]
 
 
 def chunks(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
+    """The examples in order, in parts that are small enough to be read at once."""
     start = characters = 0
     for end, example in enumerate(examples, start=1):
         characters += len(example.context)
@@ -95,27 +92,66 @@ def chunks(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
             start, characters = end, 0
 
 
+def best_spans(logits: NDArray[np.float32], usable: NDArray[np.bool_], max_length: int) -> list[tuple[int, int] | None]:
+    """For each window, the first and last position with the highest start plus end logit, the earliest on a tie.
+
+    Both are `usable`, and the span has at most `max_length` tokens. It is None for a window with no usable position.
+    """
+    windows = np.arange(len(logits))
+    starts = np.where(usable, logits[:, 0], -np.inf)
+    ends = np.pad(np.where(usable, logits[:, 1], -np.inf), [(0, 0), (0, max_length - 1)], constant_values=-np.inf)
+    # The best end among the `reach` positions from each on. Doubling the reach takes 5 rounds for 30 tokens.
+    best_ends, reach = ends, 1
+    while reach < max_length:
+        stride = min(reach, max_length - reach)
+        best_ends = np.maximum(best_ends[:, :-stride], best_ends[:, stride:])
+        reach += stride
+    firsts = (starts + best_ends).argmax(axis=1)
+    reachable = np.take_along_axis(ends, firsts[:, None] + np.arange(max_length), axis=1)
+    lasts = firsts + (starts[windows, firsts, None] + reachable).argmax(axis=1)
+    spans = zip(firsts.tolist(), lasts.tolist(), strict=True)
+    return [span if exists else None for span, exists in zip(spans, usable.any(axis=1), strict=True)]
+
+
 @torch.inference_mode()
 def _read(reader: Reader, rows: Sequence[Row]) -> dict[Window, WindowOutput]:
-    outputs = {}
-    for group, batch in reader.batches(rows):
+    passes = []
+    for group, batch in reader.batches(rows):  # a GPU gets all its work before we wait for any of it
         logits = reader.logits(batch)
-        if not logits.isfinite().all():
-            raise PerturbQAError(
-                f"{reader.model.name_or_path} gives logits that are not finite at precision {reader.hardware.precision}"
-            )
         covered = batch.entropy_weights(reader.config.entropy_over)
         results = (logits, log_probabilities(logits, batch.weights), entropy(logits, covered), covered.sum(dim=1))
-        for row, own_logits, log_p, h, positions in zip(group, *(t.cpu().numpy() for t in results), strict=True):
-            real = slice(len(row.window.input_ids))
-            outputs[row.window] = WindowOutput(
-                row.window, own_logits[:, real], log_p[:, real], float(h), 2 * math.log(positions)
-            )
+        passes.append((group, results))
+    outputs = {}
+    for group, results in passes:
+        for output in _outputs(reader, [row.window for row in group], *(result.cpu().numpy() for result in results)):
+            outputs[output.window] = output
     return outputs
 
 
-def _choose(outputs: list[WindowOutput], max_answer_length: int) -> Prediction:
-    candidates = [(output, at) for output in outputs if (at := output.best_span(max_answer_length))]
+def _outputs(
+    reader: Reader,
+    windows: list[Window],
+    logits: NDArray[np.float32],
+    log_p: NDArray[np.float32],
+    entropies: NDArray[np.float32],
+    positions: NDArray[np.float32],
+) -> Iterator[WindowOutput]:
+    if not np.isfinite(logits).all():
+        raise PerturbQAError(
+            f"{reader.model.name_or_path} gives logits that are not finite at precision {reader.hardware.precision}"
+        )
+    usable = np.zeros((len(windows), logits.shape[2]), dtype=bool)
+    for index, window in enumerate(windows):
+        start, offsets = window.context_start, window.offsets
+        usable[index, start : start + len(offsets)] = offsets[:, 0] < offsets[:, 1]  # white space bounds no span
+    spans = best_spans(logits, usable, reader.config.max_answer_length)
+    for index, (window, h, count) in enumerate(zip(windows, entropies.tolist(), positions.tolist(), strict=True)):
+        real = slice(len(window.input_ids))
+        yield WindowOutput(window, logits[index, :, real], log_p[index, :, real], h, 2 * math.log(count), spans[index])
+
+
+def _choose(outputs: list[WindowOutput]) -> Prediction:
+    candidates = [(output, output.best_span) for output in outputs if output.best_span]
     if not candidates:
         return Prediction((0, 0), 0.0, outputs[0], outputs)
     output, at = max(candidates, key=lambda pair: pair[0].score(*pair[1]))

@@ -38,6 +38,11 @@ def require_changes(view: View, examples: Sequence[Example], config: Config, see
         )
 
 
+def must_wait(views: Iterable[View]) -> bool:
+    """Whether these views cannot be shown ahead: a user's function or a model may not survive a thread or a fork."""
+    return any(view.users_functions or view.mlm for view in views)
+
+
 def describe_left_out(counts: Mapping[str, int], names: Iterable[str], shown: int) -> str:
     """Say what share of the `shown` examples each entropy term left out, because its perturbation changed nothing."""
     shares = {name: counts[f"unchanged/{name}"] for name in names}

@@ -23,7 +23,7 @@ from perturbqa.model.journal import open_journal
 from perturbqa.model.losses import cross_entropy, entropy, objective
 from perturbqa.model.reader import Reader
 from perturbqa.model.run_identity import RunIdentity
-from perturbqa.model.steps import Scheduled, Step, Steps, describe_left_out, require_changes, schedule
+from perturbqa.model.steps import Scheduled, Step, Steps, describe_left_out, must_wait, require_changes, schedule
 from perturbqa.penalties import apply_penalty
 from perturbqa.perturbations.view import View
 from perturbqa.progress import say
@@ -72,8 +72,7 @@ class Trainer:
 
     def prepare_ahead(self, scheduled: Sequence[Scheduled]) -> Generator[Step, None, None]:
         """Yield these steps, each prepared while earlier ones run."""
-        in_turn = any(view.users_functions or view.mlm for view in self.views)
-        return ahead(lambda step: self.prepare(*step), scheduled, self.reader.hardware.workers, in_turn)
+        return ahead(lambda step: self.prepare(*step), scheduled, self.reader.hardware.workers, must_wait(self.views))
 
     def accumulate(self, step: Step, tally: Tally) -> None:
         """Leave the gradient of Eq. 5 in the parameters, and each term's mean in the tally."""

@@ -1,8 +1,10 @@
 """Cut a question and its context into overlapping windows of tokens."""
 
+import hashlib
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,11 +12,16 @@ from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
 from perturbqa.config import Config
-from perturbqa.data.example import Span, trim
+from perturbqa.data.example import Span
 from perturbqa.errors import PerturbQAError
 
 NO_ANSWER = (0, 0)
 """The label of a window that does not hold the whole answer: the first position, twice."""
+
+_IS_SPACE = np.array([chr(code).isspace() for code in range(0x3002)])  # Unicode's last space is U+3000
+_REMEMBERED_CHARACTERS = 4_000_000  # holds SQuAD's dev set twice, in about 15 MB
+
+_Tokens = tuple[NDArray[np.int32], NDArray[np.int32]]  # a context's ids and offsets
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +51,12 @@ class Windower:
 
     def __init__(self, tokenizer: Any, config: Config) -> None:
         self._config = config
-        self._tokenizer = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+        self._remembered: dict[str, _Tokens] = {}
+        self._remembered_characters = 0
+        description = tokenizer.backend_tokenizer.to_str()
+        sizes = config.max_length, config.max_question_length, config.overlap
+        self.identity = (hashlib.sha256(description.encode()).hexdigest(), *sizes)  # all that its windows depend on
+        self._tokenizer = Tokenizer.from_str(description)
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # a literal [SEP] in a passage stays text
@@ -68,15 +80,27 @@ class Windower:
     def __call__(self, pairs: Sequence[tuple[str, str]]) -> list[list[Window]]:
         """The windows of each (question, context) pair."""
         questions = self._tokenizer.encode_batch([question.strip() for question, _ in pairs], add_special_tokens=False)
-        contexts = list(dict.fromkeys(context for _, context in pairs))
-        encodings = self._tokenizer.encode_batch(contexts, add_special_tokens=False)
-        tokenized = {text: (e.ids, _offsets(text, e.offsets)) for text, e in zip(contexts, encodings, strict=True)}
+        tokenized = self._tokenize([context for _, context in pairs])
         return [
             self._cut(question.ids[: self._config.max_question_length], *tokenized[context], len(context))
             for question, (_, context) in zip(questions, pairs, strict=True)
         ]
 
-    def _cut(self, question: list[int], context: list[int], offsets: NDArray[np.int32], length: int) -> list[Window]:
+    def _tokenize(self, contexts: Sequence[str]) -> dict[str, _Tokens]:
+        """Recent contexts are remembered, since several questions and views share each."""
+        if self._remembered_characters > _REMEMBERED_CHARACTERS:
+            self._remembered = {}
+            self._remembered_characters = 0
+        tokenized = self._remembered
+        new = [text for text in dict.fromkeys(contexts) if text not in tokenized]
+        for text, encoding in zip(new, self._tokenizer.encode_batch(new, add_special_tokens=False), strict=True):
+            tokenized[text] = np.array(encoding.ids, dtype=np.int32), _offsets(text, encoding.offsets)
+            self._remembered_characters += len(text)
+        return tokenized
+
+    def _cut(
+        self, question: list[int], context: NDArray[np.int32], offsets: NDArray[np.int32], length: int
+    ) -> list[Window]:
         (opening, middle, closing), (opening_types, middle_types, closing_types) = self._frame_ids, self._frame_types
         head = opening + question + middle
         head_types = opening_types + [self._question_type] * len(question) + middle_types
@@ -89,19 +113,32 @@ class Windower:
                 int(offsets[start - 1, 1]) if start else 0,
                 int(offsets[end, 0]) if end < len(context) else length,
             )
-            input_ids = head + context[start:end] + closing
+            input_ids = head + context[start:end].tolist() + closing
             type_ids = head_types + [self._context_type] * (end - start) + closing_types
             windows.append(Window(input_ids, type_ids, len(head), offsets[start:end], bounds))
         return windows
 
 
 def _offsets(text: str, raw: list[Span]) -> NDArray[np.int32]:
-    spans = [trim(text, span) for span in raw]
-    if not text.isascii():
+    """Each token's characters, without white space at either end."""
+    starts, ends = np.fromiter(chain.from_iterable(raw), np.int32, 2 * len(raw)).reshape(-1, 2).T
+    codes = np.frombuffer(text.encode("utf-32-le"), np.uint32)
+    is_visible = ~_IS_SPACE.take(codes, mode="clip")
+    # The places of the visible characters, between two that stand for the text's ends.
+    visible = np.concatenate([[-1], is_visible.nonzero()[0], [len(text)]])
+    visible_before = np.concatenate([[0], is_visible.cumsum()])
+    spans = np.empty((len(raw), 2), dtype=np.int32)
+    spans[:, 0] = np.minimum(visible[visible_before[starts] + 1], ends)
+    spans[:, 1] = np.maximum(visible[visible_before[ends]] + 1, spans[:, 0])
+    if not text.isascii() and any(map(_is_accent, set(text))):
         # An uncased tokenizer drops a decomposed accent. It still belongs to the letter before it.
-        limits = [start for start, _ in spans[1:]] + [len(text)]
-        for index, (start, end) in enumerate(spans):
-            while start < end < limits[index] and unicodedata.category(text[end]).startswith("M"):
+        limits = [*spans[1:, 0].tolist(), len(text)]
+        for index, (start, end) in enumerate(spans.tolist()):
+            while start < end < limits[index] and _is_accent(text[end]):
                 end += 1
-            spans[index] = (start, end)
-    return np.array(spans, dtype=np.int32).reshape(-1, 2)
+            spans[index, 1] = end
+    return spans
+
+
+def _is_accent(character: str) -> bool:
+    return unicodedata.category(character).startswith("M")

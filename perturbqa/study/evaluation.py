@@ -1,49 +1,103 @@
 """From a model's predictions to the contents of records."""
 
-from collections.abc import Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
+from contextlib import closing
+from functools import partial
 from typing import Any
 
 from accelerate.utils import gather_object
+from tqdm import tqdm
 
 from perturbqa.data.example import Example
 from perturbqa.metrics import exact_match, f1
-from perturbqa.model.prediction import Prediction, chunks, predict
+from perturbqa.model.ahead import ahead
+from perturbqa.model.batching import Row
+from perturbqa.model.prediction import Prediction, chunks, predict, predict_rows, rows_of
 from perturbqa.model.reader import Reader
 from perturbqa.model.replies import reply_row
+from perturbqa.model.steps import must_wait
 from perturbqa.model.writer import Writer
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.view import View
 from perturbqa.progress import progress_bar
 from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import Distribution, ReplyRows, Rows
+from perturbqa.study.spool import Spool
+
+Shown = list[tuple[Perturbed, bool]]
+"""Questions as a view shows them, each with whether the view changed it."""
+
+Prepared = tuple[Shown, list[list[list[Row]]]]
+"""A chunk of questions as shown, and their windows: by the chunks that the model reads at once, then by question."""
 
 
-def evaluate(reader: Reader | Writer, examples: Sequence[Example], view: View, clean: Rows | None = None) -> Rows:
-    """One row per question. `clean` holds the same questions' rows in the clean view, which Eq. 6 needs."""
+def evaluate(
+    reader: Reader | Writer,
+    examples: Sequence[Example],
+    view: View,
+    clean: Rows | None = None,
+    kept: tuple[Spool, str] | None = None,
+) -> Rows:
+    """One row per question. `clean` holds the same questions' rows in the clean view, which Eq. 6 needs.
+
+    `kept` is a spool and a name for these questions in this view, so that other readers can reuse their windows.
+    """
     accelerator = reader.hardware.accelerator
-    before = (
-        dict(zip(clean.id, zip(clean.start, clean.end, clean.confidence, strict=True), strict=True)) if clean else {}
-    )
-    own = examples[accelerator.process_index :: accelerator.num_processes]
-    rows = []
-    with progress_bar(f"Evaluating {view.name}", len(own), "question") as bar:
-        for chunk in chunks(own):
-            view.prepare(chunk, EVALUATION_SEED)
-            shown = [view.show(example, EVALUATION_SEED) for example in chunk]
-            if isinstance(reader, Writer):
-                replies = reader.ask([perturbed.example for perturbed, _ in shown], bar.update)
-                rows += [reply_row(*own, reply, reader.config) for own, reply in zip(shown, replies, strict=True)]
-                continue
-            predictions = predict(reader, [Example(p.original.id, p.question, p.context) for p, _ in shown])
-            for (perturbed, changed), prediction in zip(shown, predictions, strict=True):
-                effect = None
-                if clean:
-                    start, end, confidence = before[perturbed.original.id]
-                    effect = causal_effect((start, end), confidence, perturbed, prediction)
-                rows.append(_row(perturbed, prediction) | {"effect": effect, "changed": changed})
-            bar.update(len(chunk))
+    share = examples[accelerator.process_index :: accelerator.num_processes]
+    with progress_bar(f"Evaluating {view.name}", len(share), "question") as bar:
+        if isinstance(reader, Writer):
+            rows = list(_written_rows(reader, share, view, bar))
+        else:
+            with closing(_prepared(reader, share, view, kept)) as prepared:
+                rows = list(_marked_rows(reader, prepared, clean, bar))
     by_id = {row["id"]: row for row in gather_object(rows)}
     return (ReplyRows if isinstance(reader, Writer) else Rows).of([by_id[example.id] for example in examples])
+
+
+def _show(examples: Sequence[Example], view: View) -> Shown:
+    view.prepare(examples, EVALUATION_SEED)
+    return [view.show(example, EVALUATION_SEED) for example in examples]
+
+
+def _written_rows(writer: Writer, examples: Sequence[Example], view: View, bar: tqdm) -> Iterator[dict[str, Any]]:
+    for chunk in chunks(examples):
+        shown = _show(chunk, view)
+        replies = writer.ask([perturbed.example for perturbed, _ in shown], bar.update)
+        for (perturbed, changed), reply in zip(shown, replies, strict=True):
+            yield reply_row(perturbed, changed, reply, writer.config)
+
+
+def _prepared(
+    reader: Reader, examples: Sequence[Example], view: View, kept: tuple[Spool, str] | None
+) -> Generator[Prepared, None, None]:
+    """Perturb and tokenize ahead of the model, unless an earlier reader with the same windows has done so."""
+
+    def prepare(chunk: Sequence[Example]) -> Prepared:
+        shown = _show(chunk, view)
+        texts = [Example(perturbed.original.id, perturbed.question, perturbed.context) for perturbed, _ in shown]
+        return shown, [rows_of(reader, part) for part in chunks(texts)]
+
+    make = partial(ahead, prepare, list(chunks(examples)), reader.hardware.workers, must_wait([view]))
+    if kept is None:
+        return make()
+    spool, name = kept
+    return spool.parts((name, reader.windows.identity, reader.padding), make)
+
+
+def _marked_rows(
+    reader: Reader, prepared: Iterable[Prepared], clean: Rows | None, bar: tqdm
+) -> Iterator[dict[str, Any]]:
+    places = {question: place for place, question in enumerate(clean.id)} if clean else {}
+    for shown, parts in prepared:
+        predictions = [prediction for rows in parts for prediction in predict_rows(reader, rows)]
+        for (perturbed, changed), prediction in zip(shown, predictions, strict=True):
+            effect = None
+            if clean:
+                place = places[perturbed.original.id]
+                clean_span = clean.start[place], clean.end[place]
+                effect = causal_effect(clean_span, clean.confidence[place], perturbed, prediction)
+            yield _row(perturbed, prediction) | {"effect": effect, "changed": changed}
+        bar.update(len(shown))
 
 
 def causal_effect(
@@ -67,7 +121,8 @@ def distributions(reader: Reader, examples: Sequence[Example], views: Sequence[V
 
 
 def _row(perturbed: Perturbed, prediction: Prediction) -> dict[str, Any]:
-    answer, gold = perturbed.answer_text(prediction.span), perturbed.original.answers
+    answer = perturbed.answer_text(prediction.span)
+    gold = list(set(perturbed.original.answers))  # SQuAD's three are often the same
     return {
         "id": perturbed.original.id,
         "start": prediction.span[0],

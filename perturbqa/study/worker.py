@@ -30,8 +30,11 @@ from perturbqa.study.locks import claim
 from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
 from perturbqa.study.records import DistributionsRecord, EvaluationRecord, MeasurementRecord, TrainingRecord
+from perturbqa.study.spool import Spool
 
 Weights = Literal["wanted", "kept", "dropped"]  # "wanted" trains again if they are gone
+
+_NO_RUN = Key("", {})  # with it, the key of an evaluation tells only of the test
 
 
 class Worker:
@@ -39,6 +42,7 @@ class Worker:
         self.config, self.datasets, self.keys, self.ledger = config, datasets, keys, ledger
         self.hardware = Hardware.detect(config)
         self._checked: set[object] = set()
+        self._spool = Spool()
         self._writes = cache(writes)  # it asks the hub
         say(f"Running on {self.hardware.describe()} in {self.hardware.precision}")
 
@@ -51,7 +55,7 @@ class Worker:
                 self._check_training(job.run, config)
             for test in filter(self._first_time, job.tests):
                 self.datasets.for_test(test)
-                self.keys.evaluation(Key("", {}), test)  # which tries a user's function on these questions
+                self.keys.evaluation(_NO_RUN, test)  # which tries a user's function on these questions
             if not self.writes(job.run):
                 for test in job.tests:
                     self.datasets.refuse_options(test.data)
@@ -156,7 +160,8 @@ class Worker:
         is_clean = test.view.name == CLEAN
         clean = None if is_clean else self._evaluate(reader, training, replace(test, view=View(CLEAN))).rows
         key, examples, started = self.keys.evaluation(training, test), self.datasets.for_test(test), time.perf_counter()
-        rows = evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean)
+        kept = self._spool, self.keys.evaluation(_NO_RUN, test).name
+        rows = evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean, kept)
         data, made = self.datasets.describe(test.data, len(examples)), _made(key, reader.hardware, started)
         record = EvaluationRecord(rows=rows, data=data, weights=self.ledger.weights_of(training), **made)
         self.ledger.store.write(key.name, record)

@@ -9,8 +9,7 @@ from support import example, sample
 
 from perturbqa import predict
 from perturbqa.model import prediction as prediction_module
-from perturbqa.model.prediction import WindowOutput
-from perturbqa.model.windows import Window
+from perturbqa.model.prediction import best_spans
 
 WINDOWS = {"max_length": 128, "overlap": 24, "max_question_length": 48}
 
@@ -64,11 +63,31 @@ def test_confidence_and_first_position_come_from_the_padded_softmax(load_reader)
 
 
 def test_the_best_span_is_inside_the_context_ordered_and_short_enough():
-    offsets = np.array([[0, 1], [2, 2], [2, 3], [4, 5], [6, 7]], dtype=np.int32)  # the second token is white space
+    usable = np.array([[0, 1, 0, 1, 1, 1, 0]], dtype=bool)
     logits = np.array([[99, 5, 50, 1, 0, 4, 99], [99, 0, 50, 1, 3, 6, 99]], dtype=np.float32)
-    output = WindowOutput(Window([0] * 7, [0] * 7, 1, offsets, (0, 7)), logits, logits, 0, 0)
-    assert output.best_span(5) == (1, 5)
-    assert output.best_span(4) == (5, 5)
+    assert best_spans(logits[None], usable, 5) == [(1, 5)]
+    assert best_spans(logits[None], usable, 4) == [(5, 5)]
+
+
+@pytest.mark.parametrize("max_length", [1, 2, 3, 7, 30])
+def test_best_spans_are_those_of_trying_every_pair_and_ties_go_to_the_earliest(max_length):
+    rng = np.random.default_rng(0)
+    logits = rng.integers(-3, 3, (200, 2, 12)).astype(np.float32)
+    usable = rng.random((200, 12)) < rng.random((200, 1))
+    expected = []
+    for (starts, ends), allowed in zip(logits, usable, strict=True):
+        pairs = [(a, b) for a in np.flatnonzero(allowed) for b in np.flatnonzero(allowed) if 0 <= b - a < max_length]
+        expected.append(max(pairs, key=lambda pair: starts[pair[0]] + ends[pair[1]], default=None))  # noqa: B023
+    assert best_spans(logits, usable, max_length) == expected and None in expected
+
+
+def test_white_space_begins_and_ends_no_span(load_reader):
+    reader, context = load_reader(), "one  \n  two"
+    blank = [i for i in reader.tokenizer(context)["input_ids"] if reader.tokenizer.decode(i).isspace()]
+    reader.logits = lambda batch: (
+        9.0 * torch.isin(batch.inputs["input_ids"], torch.tensor(blank))[:, None].repeat(1, 2, 1)
+    )
+    assert blank and answers(reader, [example(context)])[0].isalpha()
 
 
 @pytest.mark.parametrize("entropy_over", ["padded", "context"])

@@ -6,6 +6,8 @@ from tiny_models import tokenizer_for
 from transformers import AutoTokenizer
 
 from perturbqa import PerturbQAError, load_config, locate, read
+from perturbqa.data.example import trim
+from perturbqa.model import windows as windows_module
 from perturbqa.model.windows import Windower
 
 SMALL = load_config("paper", max_length=48, overlap=8, max_question_length=12)
@@ -124,3 +126,17 @@ def test_real_tokenizers_label_real_answers(name):
         assert texts and all(gold in text for text in texts)
         exact += texts[0] == gold
     assert exact / len(examples) > 0.97  # the rest begin or end inside a token
+
+
+@given(st.text(" \t\u3000\x1c\xa0ab\U0001f600", max_size=8))
+def test_offsets_are_trimmed_as_one_span_at_a_time_is(text):
+    spans = [(start, end) for end in range(len(text) + 1) for start in range(end + 1)]
+    assert windows_module._offsets(text, spans).tolist() == [list(trim(text, span)) for span in spans]
+
+
+def test_remembered_contexts_are_bounded_and_give_the_same_windows(load_reader, monkeypatch):
+    monkeypatch.setattr(windows_module, "_REMEMBERED_CHARACTERS", 2000)
+    windower, pairs = load_reader().windows, [(e.question, e.context) for e in sample("dev")[:30]]
+    first, again = ([windower([pair])[0][0].input_ids for pair in pairs] for _ in range(2))
+    assert first == again == [cut[0].input_ids for cut in load_reader().windows(pairs)]
+    assert sum(map(len, windower._remembered)) <= 2000 + max(len(context) for _, context in pairs)
