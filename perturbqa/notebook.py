@@ -25,6 +25,7 @@ from perturbqa.study.study import Study
 
 _GPU_PRESETS = ("colab", "full", "paper", "t4")
 _PAPERMILLS_OWN = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")
+_mount_points: set[Path] = set()  # where this kernel has mounted Drive
 
 
 def open_study(
@@ -84,8 +85,12 @@ def stop_unless(is_there: object, reason: str) -> None:
 
 
 def flush_drive() -> None:
-    """Wait until Drive has every file, as it uploads late. That unmounts it, until a study is opened again."""
-    importlib.import_module("google.colab.drive").flush_and_unmount()
+    """Wait until Drive has every file, as it uploads late."""
+    drive = importlib.import_module("google.colab.drive")
+    drive.flush_and_unmount()
+    # Colab cannot flush without unmounting. Left so, a later cell would find no records and train them all again.
+    for mount_point in _mount_points:
+        drive.mount(str(mount_point))
 
 
 def _require_same(study: Study, settings: dict[str, Any]) -> None:
@@ -103,6 +108,7 @@ def _mount_drive(folder: str) -> Path:
         raise PerturbQAError("'drive_folder' works only on Colab; elsewhere set 'out'") from error
     mount_point = Path.cwd() / "drive"
     drive.mount(str(mount_point))
+    _mount_points.add(mount_point)
     root = mount_point / "MyDrive" / folder
     # Each notebook opens on a new machine, and needs the data's checksums to find its records.
     os.environ.setdefault("PERTURBQA_CACHE_DIR", str(root / "data"))

@@ -2,13 +2,28 @@
 
 import os
 import sys
+from contextlib import suppress
 
 from tqdm import tqdm
 
+BUILDING_BOOK = "PERTURBQA_BUILDING_BOOK"  # set in the kernels that execute the pages of a book
+
 
 def say(message: str) -> None:
-    if is_main_process():
+    """Tell the user. Under papermill the message goes to the terminal, so that the saved notebook holds no log."""
+    if not is_main_process():
+        return
+    if is_watched_notebook() is False and BUILDING_BOOK not in os.environ:
+        os.write(_terminal(), f"{message}\n".encode(errors="backslashreplace"))
+    else:
         tqdm.write(message, file=sys.stderr)
+
+
+def _terminal() -> int:
+    """The standard error that a kernel was started with. Where it captures that file too, it keeps a copy."""
+    with suppress(OSError):
+        return sys.stderr.fileno()
+    return 2
 
 
 def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm:

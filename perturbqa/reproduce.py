@@ -5,7 +5,8 @@ import os
 import shutil
 import subprocess
 import sys
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
@@ -16,11 +17,12 @@ import yaml
 
 from perturbqa.errors import PerturbQAError
 from perturbqa.presets import sources_folder
-from perturbqa.progress import say
+from perturbqa.progress import BUILDING_BOOK, say
+from perturbqa.rendering.copies import require_unedited, write_copy
 from perturbqa.rendering.kernel import use_own_kernel
 from perturbqa.study.grid import listed_notebooks
 from perturbqa.study.locks import claim
-from perturbqa.study.study import Study
+from perturbqa.study.study import READ_ONLY, Study
 
 _KERNELS = min(os.cpu_count() or 1, 4)  # at once
 
@@ -35,7 +37,7 @@ def render_book(study: Study) -> Path:
 
         def execute(notebook: Path) -> None:
             say(f"Executing {notebook.name}")
-            execute_notebook(sources_folder() / "notebooks" / notebook.name, notebook, given)
+            execute_notebook(sources_folder() / "notebooks" / notebook.name, notebook, given, [BUILDING_BOOK])
 
         with ThreadPoolExecutor(_KERNELS) as kernels:
             list(kernels.map(execute, to_execute))
@@ -44,38 +46,52 @@ def render_book(study: Study) -> Path:
     return out / "_build" / "html" / "index.html"
 
 
-def execute_own(study: Study, notebook: Path, parameters: Mapping[str, Any]) -> Path:
-    target = _build_folder(study.out.resolve()) / notebook.name
-    if target == notebook.resolve():
-        raise PerturbQAError(f"{notebook} is an executed copy, which would be replaced; name the notebook itself")
-    execute_notebook(notebook, target, dict(parameters))
+def execute_own(study: Study, notebook: Path, parameters: Mapping[str, Any], read_only: bool = False) -> Path:
+    """Execute one notebook, and return its copy in OUT/_build. With `read_only`, none of its cells can train."""
+    target = _build_folder(study.out.resolve(), notebook) / notebook.name
+    execute_notebook(notebook, target, dict(parameters), [READ_ONLY] if read_only else [])
     return target
 
 
-def execute_notebook(source: Path, target: Path, parameters: dict[str, Any]) -> None:
-    """The copy is left without what may hold folders of this machine: its parameters, and its progress messages."""
+def execute_notebook(source: Path, target: Path, parameters: dict[str, Any], flags: Sequence[str] = ()) -> None:
+    """Run a notebook in a kernel that has these environment variables set, and write the result to `target`.
+
+    The copy is left without what may hold folders of this machine: its parameters, and its progress messages.
+    """
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns that black is not installed
-    try:
-        executed = papermill.execute_notebook(
-            source, target, parameters, kernel_name="python3", progress_bar=False, request_save_on_cell_execute=False
-        )
-    except papermill.PapermillExecutionError as error:
-        raise PerturbQAError(f"{target}, cell {error.cell_index + 1}: {error.ename}: {error.evalue}") from error
+    first = (
+        f"import os, sys; os.environ.update({dict.fromkeys(flags, '1')!r}); "
+        f"sys.path.append({str(source.resolve().parent)!r}); del os, sys"
+    )
+    options = {"kernel_name": "python3", "progress_bar": False, "request_save_on_cell_execute": False}
+    with tempfile.TemporaryDirectory() as folder:
+        saved = Path(folder, source.name)
+        try:
+            executed = papermill.execute_notebook(source, saved, parameters, extra_arguments=["-c", first], **options)
+        except papermill.PapermillExecutionError as error:
+            write_copy(nbformat.read(saved, as_version=4), target)
+            raise PerturbQAError(f"{target}, cell {error.cell_index + 1}: {error.ename}: {error.evalue}") from error
     del executed.metadata["papermill"]
     executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.tags]
     for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
         cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
-    nbformat.write(executed, target)
+    write_copy(executed, target)
 
 
-def require_own_build_folder(out: Path) -> None:
-    """All that lies in it under our names is replaced. Our kernel marks it as ours."""
-    if any((out / "_build").glob("*")) and not (out / "_build" / "jupyter" / "kernels").is_dir():
-        raise PerturbQAError(f"{out / '_build'} is not ours, and its files would be replaced; give another --out")
+def require_own_build_folder(out: Path, notebook: Path | None = None) -> None:
+    """Refuse to execute this notebook, or else the book, if that would replace someone's work in OUT/_build."""
+    build = out / "_build"
+    if any(build.glob("*")) and not (build / "jupyter" / "kernels").is_dir():  # our kernel marks it as ours
+        raise PerturbQAError(f"{build} is not ours, and its files would be replaced; give another --out")
+    if notebook and (build / notebook.name).resolve() == notebook.resolve():
+        raise PerturbQAError(f"{notebook} is an executed copy, which would be replaced; name the notebook itself")
+    copies = [build / "sources" / "notebooks" / path.name for path in listed_notebooks()]
+    for copy in [build / notebook.name] if notebook else copies:
+        require_unedited(copy)
 
 
-def _build_folder(out: Path) -> Path:
-    require_own_build_folder(out)
+def _build_folder(out: Path, notebook: Path | None = None) -> Path:
+    require_own_build_folder(out, notebook)
     use_own_kernel(out / "_build" / "jupyter")
     return out / "_build"
 
@@ -89,8 +105,9 @@ def _stage_sources(staged: Path) -> list[Path]:
     config = yaml.safe_load((sources / "_config.yml").read_bytes())
     config["execute"]["execute_notebooks"] = "off"  # papermill has
     (staged / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
-    (staged / "notebooks").mkdir(exist_ok=True)
-    copies = [Path(shutil.copy(path, staged / "notebooks")) for path in listed_notebooks()]
+    copies = [staged / "notebooks" / path.name for path in listed_notebooks()]
+    for copy in copies:
+        write_copy(nbformat.read(sources / "notebooks" / copy.name, as_version=4), copy)
     return [path for path in copies if not any(map(path.match, config["execute"]["exclude_patterns"]))]
 
 

@@ -8,7 +8,6 @@ from contextlib import redirect_stdout
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
-from unittest.mock import Mock
 
 import regex
 
@@ -16,6 +15,7 @@ from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError, first_line, refusing, suggestion
 from perturbqa.presets import as_settings, sources_folder
 from perturbqa.study.job import Job, Measurement
+from perturbqa.study.magics import Shell
 
 
 @dataclass(frozen=True)
@@ -77,17 +77,18 @@ class Notebook:
 
     def grid(self, parameters: Mapping[str, Any]) -> Grid:
         """The `parameters` take effect after the notebook's own, as papermill's do."""
-        from IPython.core.inputtransformer2 import TransformerManager
-
         ends = [index for index, (_, tags, _) in enumerate(self._cells, 1) if "grid" in tags]
         if not ends:
             raise PerturbQAError(f"{self.path} has no cell tagged `grid`, so it declares no runs")
         require_parameters(parameters, self.parameters, f"{self.path}: ")
-        found: dict[str, Any] = {"__name__": "__main__", "get_ipython": Mock(), "display": Mock()}  # no magic runs
+        if self.path.parent != sources_folder() / "notebooks":
+            _allow_imports_beside(self.path)
+        shell = Shell()
+        found = shell.variables
         for number, tags, source in self._cells[: ends[-1]]:
             try:
                 with redirect_stdout(sys.stderr):
-                    exec(TransformerManager().transform_cell(source), found)
+                    shell.run_cell(source)
             except Exception as error:
                 kind = "" if isinstance(error, PerturbQAError) else f"{type(error).__name__}: "
                 raise PerturbQAError(f"{self.path.name}, cell {number}: {kind}{first_line(error)}") from error
@@ -105,6 +106,15 @@ class Notebook:
             return next((ast.literal_eval(getattr(node, "value", node)) for node in nodes), None)
         except ValueError as error:
             raise PerturbQAError(f"{self.path}: write its parameter {name!r} as a plain value") from error
+
+
+def _allow_imports_beside(notebook: Path) -> None:
+    """As in the kernel of `reproduce`. The folders stay on the path, since the notebook's functions run later."""
+    if (current := str(Path.cwd())) not in sys.path:
+        packages = [place for place, folder in enumerate(sys.path) if folder.endswith("-packages")]
+        sys.path.insert(min(packages, default=0), current)  # IPython's place for it: after the standard library
+    if (beside := str(notebook.resolve().parent)) not in sys.path:
+        sys.path.append(beside)
 
 
 def listed_notebooks() -> list[Path]:

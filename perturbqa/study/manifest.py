@@ -1,15 +1,30 @@
 """A finished study's manifest, which lets its records be found with no data, model or folder of the user's."""
 
+import os
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import regex
 
 from perturbqa.config import DEFAULT_LAMBDA, Config
+from perturbqa.files import digest
 from perturbqa.privacy import public, public_names, texts_in
+from perturbqa.study.grid import Grid
 from perturbqa.study.job import Job, Questions, Test
 from perturbqa.study.records import Manifest
+
+DECLARED_BY = "the declaration of the jobs"  # the identity that tells apart the studies of one output folder
+
+
+def declared_by(grid: Grid, out: Path) -> str:
+    """A name for the notebook and the parameters that listed these jobs, which an edit of the notebook keeps."""
+    if not grid.notebook:
+        return "the book"
+    places = ("preset", "config", "data_dir", "out")  # what they lead to is in the manifest's settings
+    parameters = {name: str(value) for name, value in grid.parameters.items() if name not in places}
+    return digest([os.path.relpath(grid.notebook.resolve(), out.resolve()), parameters])
 
 
 def make_manifest(config: Config, lambdas: dict[str, dict[str, float]], **fields: Any) -> Manifest:

@@ -8,7 +8,7 @@ from pathlib import Path
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import by_its_name, remove, remove_partials, write_bytes
 from perturbqa.privacy import public
-from perturbqa.study.manifest import without_folders
+from perturbqa.study.manifest import DECLARED_BY, without_folders
 from perturbqa.study.records import Manifest, Record
 from perturbqa.study.store import MANIFEST, Store, read_manifest, write_manifest
 
@@ -50,17 +50,27 @@ def _public_record(packed: bytes) -> bytes:
 
 
 def _published_before(manifest: Manifest, source: Path, target: Path) -> set[str]:
-    """The records at `target`. They are an earlier state of this study only if its own folder still has them all."""
+    """The records at `target`, if this study may take their place.
+
+    Its own folder must still have them all. And it may drop some only if the same notebook made both, with the same
+    settings, since several studies can share an output folder.
+    """
     if not (target / MANIFEST).exists():
         return set()
-    old = read_manifest(target)
+    old, new = read_manifest(target), without_folders(manifest)
     names = {name for name in old.records if (target / name).resolve().is_relative_to(target.resolve())}
-    if old.preset != manifest.preset or not all((source / name).is_file() for name in names):
+    is_same_declaration = DECLARED_BY in old.identities and _declaration(old) == _declaration(new)
+    may_follow = is_same_declaration or names <= set(new.records)
+    if old.preset != new.preset or not may_follow or not all((source / name).is_file() for name in names):
         raise PerturbQAError(
-            f"{target} holds another study ({_named(old)}), which publishing this one ({_named(manifest)}) would "
-            "destroy; give --to a folder of its own"
+            f"{target} holds another study ({_named(old)}), which publishing this one ({_named(new)}) would "
+            "destroy; give --to a folder of its own, or delete that one first"
         )
     return names
+
+
+def _declaration(manifest: Manifest) -> tuple[object, ...]:
+    return manifest.identities.get(DECLARED_BY), manifest.overrides
 
 
 def _named(manifest: Manifest) -> str:

@@ -96,7 +96,7 @@ def _column(name: str, answers: Sequence[Mapping[str, list[Any]]]) -> pd.Series:
         values += of_record.get(name) or [np.nan] * len(of_record["id"])
     if name not in _MEASURES:
         return pd.Series(values)
-    numbers = np.array(values, dtype=_MEASURES[name])  # None becomes NaN
+    numbers: np.ndarray = np.array(values, dtype=_MEASURES[name])  # None becomes NaN
     return pd.Series(100 * numbers if name in ("f1", "em") else numbers)
 
 

@@ -1,6 +1,6 @@
 """Ask for results; only what has no record yet is trained and evaluated."""
 
-from collections import Counter
+import os
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -12,17 +12,19 @@ import pandas as pd
 from perturbqa.config import DEFAULT_LAMBDA, Config
 from perturbqa.data.sources import Unavailable, data_folder, title_of
 from perturbqa.errors import PerturbQAError
+from perturbqa.perturbations.view import CLEAN
 from perturbqa.presets import PUBLISHED, TRAINING_PRESETS, load_config, published_folder
 from perturbqa.progress import say
 from perturbqa.setting_types import as_kind
-from perturbqa.study.datasets import Datasets, shared_note
+from perturbqa.study.datasets import Datasets
 from perturbqa.study.grid import Grid, Notebook, book_grid, book_notebooks
 from perturbqa.study.job import Job, Measurement, Questions, Run, Test, make_run, merged
 from perturbqa.study.keys import Key, Keys, not_published
 from perturbqa.study.ledger import Ledger
 from perturbqa.study.locks import is_claimed
-from perturbqa.study.manifest import FollowUp, make_manifest
-from perturbqa.study.records import Distribution, EvaluationRecord, MeasurementRecord, TrainingRecord
+from perturbqa.study.manifest import DECLARED_BY, FollowUp, declared_by, make_manifest
+from perturbqa.study.overlap import Overlap
+from perturbqa.study.records import Distribution, EvaluationRecord, Manifest, MeasurementRecord, TrainingRecord
 from perturbqa.study.rows import common_questions, rows_of
 from perturbqa.study.search import search_jobs, search_table, searched_terms
 from perturbqa.study.store import Store, read_manifest, write_manifest
@@ -31,6 +33,8 @@ if TYPE_CHECKING:
     from perturbqa.study.worker import Weights, Worker
 
 T = TypeVar("T")
+
+READ_ONLY = "PERTURBQA_READ_ONLY"  # set in the kernel that `reproduce --read-only` starts
 
 # Given one of these settings, `load_config` derives the others, unless they are given too.
 _DERIVES = {
@@ -59,7 +63,8 @@ class Study:
     ) -> None:
         published = None if preset in TRAINING_PRESETS else published_folder(preset)
         is_path = published == Path(preset).expanduser().resolve()  # a notebook's kernel may start elsewhere
-        self.preset, self.read_only = str(published if is_path else preset), read_only
+        self.preset = str(published if is_path else preset)
+        self.read_only = read_only or READ_ONLY in os.environ
         self.config = load_config(preset, config, **settings)
         default_out = Path("out", PUBLISHED, Path(self.preset).name) if is_path else Path("out", preset)
         self.out = Path(out or default_out).expanduser()
@@ -68,7 +73,8 @@ class Study:
         self.datasets = Datasets(self.config, self.data_dir)
         self.store = Store(published or self.out / "records")
         pinned = self.manifest.identities if self.manifest else None
-        self.keys = Keys(self.config, self.datasets, pinned, self.store.folder, self.preset)
+        self._whole = _whole_config(self.config, self.manifest)
+        self.keys = Keys(self._whole, self.datasets, pinned, self.store.folder, self.preset)
         self.ledger = Ledger(self.out, self.store, self.keys)
         self._follow_up = FollowUp(self.manifest)
         self._winners: dict[tuple[str, ...], float] = {}
@@ -128,15 +134,15 @@ class Study:
         jobs = self._follow_up.as_run(list(jobs), self.config, self.is_done)
         searches = dict.fromkeys(pair for job in jobs for pair in self.searches(job.run))
         in_turn = sorted(searches, key=lambda pair: pair[1] == "all")
-        return merged([*(job for pair in in_turn for job in search_jobs(self.config, *pair)), *jobs])
+        return merged([*(job for pair in in_turn for job in self.search_jobs(*pair)), *jobs])
 
     # Getting results
 
     def rows(self, jobs: Iterable[Job], *, text: bool = False) -> pd.DataFrame:
         """One row for each run, test and question. `text` adds the text, and so needs the data."""
         jobs = self.complete(jobs)
-        for note in self.leaks(jobs):
-            say(note)
+        for overlap in self.overlaps(jobs):
+            say(overlap.note)
         return self._rows(jobs, text)
 
     def frame(
@@ -167,7 +173,8 @@ class Study:
 
     def distributions(self, run: Run) -> list[Distribution]:
         self.complete([Job(run, distributions=True)])
-        return _present(self.ledger.distributions(self.key(run))).distributions
+        recorded = _present(self.ledger.distributions(self.key(run))).distributions
+        return [shown for shown in recorded if shown.view in (CLEAN, *self.config.perturbations)]
 
     def measured(self, measurement: Measurement) -> dict[str, Any]:
         if not (record := self.record_of(measurement)):
@@ -186,12 +193,20 @@ class Study:
         self._work_on(Job(run), "wanted")
         return self.ledger.weights_folder(self.key(run))
 
-    def leaks(self, jobs: Iterable[Job]) -> list[str]:
-        """A sentence for each test set that has questions which a run was trained on."""
-        most: Counter[str] = Counter()
+    def overlaps(self, jobs: Iterable[Job]) -> list[Overlap]:
+        """For each data set of these finished jobs that has questions which a run was trained on: how many it has."""
+        found = []
         for job in jobs:
-            most |= Counter({test.data: self.keys.shared_questions(job.run, test) for test in job.tests})
-        return [shared_note(count, title_of(data)) for data, count in most.items()]
+            for test in job.tests:
+                if shared := self.keys.shared_questions(job.run, test):
+                    record = _present(self.ledger.evaluation(self.key(job.run), test))
+                    found.append(Overlap(title_of(test.data), shared, record.data.used))
+        worst_last = sorted(found, key=lambda overlap: (overlap.is_alarming, overlap.shared, -overlap.asked))
+        return list({overlap.data: overlap for overlap in worst_last}.values())
+
+    def leaks(self, jobs: Iterable[Job]) -> list[str]:
+        """A warning for each of the `overlaps` that is large enough to raise a score."""
+        return [overlap.note for overlap in self.overlaps(jobs) if overlap.is_alarming]
 
     # Making records
 
@@ -229,12 +244,13 @@ class Study:
         self.complete(jobs, keep_weights)
         for noted in (self.store.names_read, self.keys.used, self._winners):  # of anything else that was asked
             noted.clear()
-        self.leaks(self.complete(jobs))
+        self.overlaps(self.complete(jobs))
         for measurement in grid.measurements:
             self.measured(measurement)
         if not self.manifest and not self.read_only:
             lambdas = {self.key(job.run).folder: self.lambdas(job.run) for job in jobs}
             identities = {what: self.keys.identities[what] for what in self.keys.used}
+            identities[DECLARED_BY] = declared_by(grid, self.out)
             made = {"preset": self.preset, "overrides": self.overrides(), "records": sorted(self.store.names_read)}
             write_manifest(self.store.folder, make_manifest(self.config, lambdas, identities=identities, **made))
 
@@ -280,9 +296,18 @@ class Study:
         """The model and the perturbation of each search that a run's lambdas come from."""
         return self._follow_up.searches(run.model, searched_terms(self.config, run))
 
+    def search_jobs(self, model: str, perturbation: str) -> list[Job]:
+        """The runs of a lambda search, which are on `search_seed`."""
+        return search_jobs(self._whole, model, perturbation)
+
+    @property
+    def search_seed(self) -> int:
+        """The seed of the runs that guide choices: the first of the study's, or of all that were published."""
+        return self._whole.seeds[0]
+
     def search(self, model: str, perturbation: str) -> pd.DataFrame:
         """The lambda search's table; its column `chosen` marks the winner."""
-        jobs = self.complete(search_jobs(self.config, model, perturbation))
+        jobs = self.complete(self.search_jobs(model, perturbation))
         tried = (
             self._rows([job]).assign(weight=job.run.scale or self.lambdas(job.run).get(perturbation, 0.0))
             for job in jobs
@@ -304,13 +329,13 @@ class Study:
             return model, name, *(part for term in self.config.terms_of_all for part in self._search_of(model, term))
         if not self.config.view(name).users_functions and not self.config.users_penalty:
             return model, name
-        job = search_jobs(self.config, model, name)[-1]
+        job = self.search_jobs(model, name)[-1]
         return model, name, self.keys.evaluation(self.key(job.run), job.tests[-1]).name
 
     def _open_searches(self, run: Run) -> list[Job]:
         """The search jobs whose outcome the run needs and this study has not seen yet."""
         pairs = [pair for pair in self.searches(run) if self._search_of(*pair) not in self._winners]
-        return [job for pair in pairs for job in search_jobs(self.config, *pair)]
+        return [job for pair in pairs for job in self.search_jobs(*pair)]
 
     def _work_off(self, jobs: Sequence[Job], keep_weights: bool) -> None:
         """In order, but a run that another command holds is left for last, so that the two share the work."""
@@ -363,6 +388,13 @@ class Study:
     def _require_trained(run: Run) -> None:
         if not run.is_trained:
             raise PerturbQAError("The condition 'untrained' has no training and no checkpoint of its own")
+
+
+def _whole_config(config: Config, manifest: Manifest | None) -> Config:
+    """A part of a published study was searched and recorded with the seeds and perturbations of the whole."""
+    if not manifest:
+        return config
+    return config.model_copy(update={name: tuple(manifest.settings[name]) for name in ("seeds", "perturbations")})
 
 
 def _present(record: T | None) -> T:

@@ -9,23 +9,31 @@ import sys
 import sysconfig
 import venv
 from pathlib import Path
+from types import ModuleType
 
 import nbformat
 import pytest
 from support import ROOT
 
+from perturbqa.notebook import flush_drive, open_study
 from perturbqa.rendering.colab import pages_url, repository_url, write_colab_notebooks
 from perturbqa.study.grid import Notebook
 
 DRIVE_STAND_IN = """
 import os, pathlib
 
+mounted = set()
+
 def mount(mountpoint):
-    if not os.path.lexists(mountpoint):
-        pathlib.Path(mountpoint).symlink_to(os.environ["STAND_IN_DRIVE"])
+    path = pathlib.Path(mountpoint).absolute()
+    if path not in mounted:
+        path.symlink_to(os.environ["STAND_IN_DRIVE"])  # as on Colab, this fails if something was written there
+        mounted.add(path)
 
 def flush_and_unmount():
     pathlib.Path(os.environ["STAND_IN_DRIVE"], "flushed").touch()
+    while mounted:
+        mounted.pop().unlink()
 """
 
 
@@ -72,6 +80,21 @@ def test_the_copies_link_to_pages_that_exist_and_have_a_form_field_for_each_para
     assert len(pages) > 10 and [page for page in pages if not list(ROOT.glob(f"{page}.*"))] == []
 
 
+def test_after_drive_is_flushed_an_open_study_still_finds_its_records(tmp_path, monkeypatch, tiny_settings):
+    drive = ModuleType("google.colab.drive")
+    exec(DRIVE_STAND_IN, vars(drive))
+    monkeypatch.setitem(sys.modules, drive.__name__, drive)
+    monkeypatch.setattr("perturbqa.notebook._mount_points", set())
+    monkeypatch.setenv("STAND_IN_DRIVE", str(tmp_path))
+    monkeypatch.setenv("PERTURBQA_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    study = open_study("demo", tiny_settings, drive_folder="mine")
+    (job,) = study.complete([study.job("none")])
+    flush_drive()
+    assert (tmp_path / "flushed").exists() and study.is_done(job)
+    assert open_study("demo", tiny_settings, drive_folder="mine").is_done(job)
+
+
 def new_colab_environment(folder):
     venv.create(folder, symlinks=True)
     packages = Path(sysconfig.get_path("purelib", "venv", {"base": str(folder)}))
@@ -111,7 +134,7 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
         command = [python, "-m", "papermill", f"{name}.ipynb", "result.ipynb", *options]
         result = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
-        return (folder / "result.ipynb").read_text(encoding="utf-8")
+        return (folder / "result.ipynb").read_text(encoding="utf-8") + result.stderr
 
     parameters = tiny_settings | {"preset": "demo", "drive_folder": "study", "conditions": "none,del_que"}
     assert "Training tiny-roberta, del_que" in run("run_study", **parameters)
@@ -128,4 +151,4 @@ def test_one_notebook_installs_and_trains_onto_drive_and_another_finds_the_recor
     )
     for installed in packages.glob("perturbqa*"):
         shutil.rmtree(installed)
-    assert "stored records of base" in run("other_domains", preset="published")
+    assert "stored records of" in run("other_domains", preset="published")

@@ -168,7 +168,7 @@ def test_questions_that_were_trained_on_are_counted_wherever_scores_are_shown(op
     files = {"train_data": copies + sample("train")[:4], "dev_data": asked}
     own = {name: write_csv(tmp_path / f"{name}.csv", examples) for name, examples in files.items()}
     own |= {"conditions": "none", "search_size": 0}
-    note = "The training data holds 2 of the questions asked of dev_data.csv"
+    note = "The training data holds 2 of the questions asked of dev_data.csv, out of 6, so its scores are too high"
     opened(**own).complete_all()
     for study in (opened(**own), Study(tmp_path / "out" / "records")):
         capsys.readouterr()

@@ -59,3 +59,17 @@ def test_a_folder_that_was_never_published_is_refused(made):
     result = cli("plan", "--preset", made[0].out)
     assert result.exit_code == 1
     assert f"{made[0].out} is a folder without a manifest.json" in result.stderr
+
+
+def test_one_seed_of_a_published_study_keeps_the_lambdas_that_its_first_seed_chose():
+    whole = Study("published/minilm", conditions="none,shuf_sent")
+    assert whole.config.search and whole.config.seeds[0] == 0
+    rows = whole.frame("other_domains").query("seed == 1").reset_index(drop=True)
+    one = Study("published/minilm", conditions="none,shuf_sent", seeds=1)
+    pd.testing.assert_frame_equal(one.frame("other_domains").query("seed == 1").reset_index(drop=True), rows)
+    assert {job.run.seed for job in one.search_jobs(one.config.models[0], "shuf_sent")} == {0}
+
+
+def test_one_perturbation_of_a_published_study_has_its_distributions():
+    study = Study("published/minilm", perturbations="del_que", conditions="none")
+    assert {shown.view for shown in study.distributions(study.run("none"))} == {"clean", "del_que"}
