@@ -32,6 +32,22 @@ jobs:
           name: book
           path: _build/html
 
+  colab:
+    runs-on: ubuntu-latest
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v7
+      - uses: actions/setup-python@v7
+        with:
+          python-version: "3.13"
+          cache: pip
+          cache-dependency-path: colab-requirements.txt
+      - name: Install torch for the CPU
+        run: |
+          python -m venv out/colab-venv
+          pipx run uv pip install --python out/colab-venv --torch-backend cpu --no-deps "$(grep '^torch==' constraints.txt)"
+      - run: make test-colab
+
   # A branch, not a Pages artifact: Colab can only open notebooks that are in the repository.
   publish:
     if: github.event_name == 'push'
