@@ -9,7 +9,7 @@ import click
 from perturbqa.commands.audit import audit
 from perturbqa.commands.files import check, perturb, score
 from perturbqa.commands.human import human
-from perturbqa.commands.study import fetch, plan, publish, reproduce, train
+from perturbqa.commands.study import fetch, page, plan, publish, reproduce, train
 from perturbqa.errors import PerturbQAError
 
 
@@ -34,7 +34,9 @@ class _Commands(click.Group):
             ctx.exit(130)
 
 
-@click.group(cls=_Commands, commands=[reproduce, plan, fetch, train, publish, check, audit, perturb, score, human])
+@click.group(
+    cls=_Commands, commands=[reproduce, plan, fetch, train, publish, page, check, audit, perturb, score, human]
+)
 @click.version_option(package_name="perturbqa")
 def main() -> None:
     """Train QA models to be unsure on destroyed inputs, and render the book of results."""

@@ -72,10 +72,10 @@ def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> 
         undone = [job.run for job in study.in_order(grid.jobs) if not study.is_done(job)]
         if left := [*undone, *grid.own_runs_left()]:
             raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0]}; `perturbqa plan` lists them")
-    require_own_build_folder(study.out)
+    require_own_build_folder(study.out, grid.notebook)
     study.complete_all(grid)
     if grid.notebook:
-        click.echo(f"The executed notebook is at {execute_own(study, grid.notebook, grid.parameters)}")
+        click.echo(f"The executed notebook is at {execute_own(study, grid.notebook, grid.parameters, read_only)}")
     else:
         click.echo(f"The book is at {render_book(study)}")
 
@@ -103,8 +103,9 @@ def train(study: "Study", declared: Callable[[], Grid], number: int | None, eval
         raise PerturbQAError(f"--run {number}: this study has the runs 0 to {len(jobs) - 1}")
     if study.is_done(job if evaluate else Job(job.run)):
         say(f"Reusing the records of {job.run}")
-    for note in study.leaks(study.complete([job])) if evaluate else ():
-        say(note)
+    if evaluate:
+        for overlap in study.overlaps(study.complete([job])):
+            say(overlap.note)
     if job.run.is_trained:
         folder = study.checkpoint(job.run)
         if is_main_process():
@@ -136,6 +137,18 @@ def fetch(study: "Study", declared: Callable[[], Grid]) -> None:
 
     for line in fetch(study, declared()):
         click.echo(line)
+
+
+@click.command()
+@click.argument("notebook", type=PATH)
+@click.option("--to", "target", type=PATH, help="The page's file [default: the notebook's name, with .html].")
+def page(notebook: Path, target: Path | None) -> None:
+    """Turn an executed NOTEBOOK into one HTML file that needs no network, with its code folded."""
+    from perturbqa.rendering.page import write_page
+
+    target = target or notebook.with_suffix(".html")
+    write_page(notebook, target)
+    click.echo(f"The page is at {target}")
 
 
 @click.command()

@@ -1,39 +1,32 @@
-"""Colab buttons. A notebook cannot know where it was opened from, so the book ships copies that do."""
+"""The notebooks that a book gives away. One cannot know where it was opened from, so the book ships copies that do."""
 
-import os
 import re
 from pathlib import Path
-from urllib.parse import urljoin
 
 import nbformat
 
+from perturbqa.display.links import pages_url, repository_url, standing_alone
 from perturbqa.presets import sources_folder
 from perturbqa.study.provenance import git
 
 PAGES_BRANCH = "gh-pages"  # where the workflow puts the built book, and so where Colab finds the copies
 FOLDER = "colab"
 
-_REMOTE = re.compile(r"(?:^|[/@])github\.com[:/]([\w.-]+/[\w.-]+?)(?:\.git)?/?$")
 _WHEEL = '"perturbqa-*.whl"'  # where the install cell looks unless it is told otherwise
-_LINK = re.compile(r"\[([^\[\]]*)\]\((?![a-z]+:)([^)#]+)\.(?:md|ipynb)(#[^)]*)?\)")
 _PARAMETER = re.compile(r"^(\w+ = (.*?))(?:  # (.*))?$", re.MULTILINE)
 
 
-def repository_url(checkout: Path) -> str | None:
-    """The project's address on GitHub, from GITHUB_REPOSITORY or the checkout's remote. It is never guessed."""
-    if name := os.environ.get("GITHUB_REPOSITORY"):
-        return f"https://github.com/{name}"
-    if not (checkout / ".git").exists():  # an installed package may lie inside someone else's repository
-        return None
-    match = _REMOTE.search(git(checkout, "remote", "get-url", "origin") or "")
-    return f"https://github.com/{match[1]}" if match else None
-
-
-def pages_url(repository: str) -> str:
-    """Where GitHub serves the repository's book."""
-    *_, owner, name = repository.split("/")
-    site = f"{owner.lower()}.github.io"
-    return f"https://{site}/" if name.lower() == site else f"https://{site}/{name}/"
+def add_notebooks(html: Path) -> None:
+    """Link the notebooks of a built book's download buttons to that book, and add the copies for Colab."""
+    checkout = sources_folder()
+    url = repository_url(checkout)
+    book = pages_url(url) if url else ""
+    for path in html.glob("_sources/notebooks/*.ipynb"):
+        nbformat.write(linked_to(book, path), path)
+    if url:
+        commit = git(checkout, "rev-parse", "HEAD") if (checkout / ".git").exists() else None
+        pinned = f"git+{url}@{commit}" if commit else f"git+{url}"  # the same code as this book
+        write_colab_notebooks(html / FOLDER / "notebooks", pinned, book)
 
 
 def write_colab_notebooks(folder: Path, install_from: str, book: str = "") -> None:
@@ -51,13 +44,13 @@ def write_colab_notebooks(folder: Path, install_from: str, book: str = "") -> No
 
 def linked_to(book: str, path: Path) -> nbformat.NotebookNode:
     """A notebook that can leave its folder. Its links go to the book at this address; with none, they are just text."""
-
-    def absolute(link: re.Match[str]) -> str:
-        return f"[{link[1]}]({urljoin(f'{book}notebooks/', link[2])}.html{link[3] or ''})" if book else link[1]
-
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
-        cell.source = _LINK.sub(absolute, cell.source) if cell.cell_type == "markdown" else cell.source
+        if cell.cell_type == "markdown":
+            cell.source = standing_alone(cell.source, book)
+        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+            if "text/markdown" in data:
+                data["text/markdown"] = standing_alone(data["text/markdown"], book)
     return notebook
 
 

@@ -1,12 +1,12 @@
 """The book's Sphinx extension: code and settings quoted from the package, the kernel, and Colab buttons."""
 
 import json
+import os
 import re
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import nbformat
 from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
@@ -14,10 +14,14 @@ from sphinx.directives.code import LiteralInclude
 from sphinx.util.docutils import SphinxDirective
 
 from perturbqa.config import Config
+from perturbqa.display.links import repository_url
 from perturbqa.presets import PRESET_FOLDER, sources_folder
+from perturbqa.progress import BUILDING_BOOK
 from perturbqa.rendering import colab
 from perturbqa.rendering.kernel import use_own_kernel
-from perturbqa.study.provenance import git
+from perturbqa.study.grid import Notebook
+
+_FOLDED = "Parameters, and the runs of this page"
 
 
 class Source(LiteralInclude):
@@ -57,7 +61,8 @@ class Preset(SphinxDirective):
 
 def _configure(app: Sphinx, config: Any) -> None:
     use_own_kernel(Path(app.doctreedir) / "jupyter")
-    url = colab.repository_url(sources_folder())
+    os.environ[BUILDING_BOOK] = "1"
+    url = repository_url(sources_folder())
     config.html_theme_options |= {
         "navbar_persistent": [],  # otherwise the theme adds a second top bar, and the menu button stops working
         "repository_url": url or "",
@@ -69,19 +74,46 @@ def _configure(app: Sphinx, config: Any) -> None:
 
 
 def _open_with_the_answer(app: Sphinx, doctree: nodes.document) -> None:
-    """A chapter can tell its result only after its runs, but a reader wants it before their code."""
-    cells = {tag: node for node in doctree.findall(nodes.container) for tag in node["classes"]}
-    if (opening := cells.get("tag_opening")) and (parameters := cells.get("tag_parameters")):
-        opening.parent.remove(opening)
-        parameters.parent.insert(parameters.parent.index(parameters), opening)
+    """A chapter can tell its result only after its runs, but a reader wants it first, and their code folded away."""
+    cells = [node for node in doctree.findall(nodes.container) if node.get("nb_element") == "cell_code"]
+    first, last = _place_of("parameters", cells), _place_of("opening", cells)
+    if first is None or last is None:
+        return
+    opening, parameters = cells[last], cells[first]
+    block = nodes.container(classes=["cell", "set-up"], nb_element="cell_code", hide_mode="all")
+    block["prompt_show"] = block["prompt_hide"] = _FOLDED
+    opening.parent.remove(opening)
+    parameters.parent.insert(parameters.parent.index(parameters), [opening, block])
+    for cell in cells[first:last]:
+        if all(part.get("nb_element") == "cell_code_source" for part in cell.children):  # it has no output
+            cell.parent.remove(cell)
+            block.extend(cell.children)
 
 
-def _index_tables(app: Sphinx, doctree: nodes.document) -> None:
-    """Sphinx's search drops a number from the words, but matches index entries whole. The menu names the tables."""
+def _place_of(tag: str, cells: list[nodes.container]) -> int | None:
+    return next((place for place, cell in enumerate(cells) if f"tag_{tag}" in cell["classes"]), None)
+
+
+def _index_chapter(app: Sphinx, doctree: nodes.document) -> None:
+    """Let the search find a notebook by its file's name, and by the paper's tables that its menu entry names.
+
+    Sphinx drops a number from a query's words, but finds it in index entries, and ranks the shortest entry first.
+    """
+    folder, _, name = app.env.docname.rpartition("/")
+    if folder != "notebooks":
+        return
+    entries = [name.replace("_", " ")]
     menu = (Path(app.srcdir) / "_toc.yml").read_text(encoding="utf-8")
-    if found := re.search(rf'file: {re.escape(app.env.docname)}\s+title: "(Table|Equation)s? ([\d, ]+):', menu):
-        entries = [("single", f"{found[1]} {number}", "", "main", None) for number in found[2].split(", ")]
-        doctree.append(addnodes.index(entries=entries))
+    title = rf'file: {re.escape(app.env.docname)}\s+title: "(Table|Equation)s? (\d+(?: to \d+|(?:, \d+)*)):'
+    if found := re.search(title, menu):
+        kind, named = found.groups()
+        numbers = [int(number) for number in re.findall(r"\d+", named)]
+        # First comes a table's own chapter with our runs, then the page of all tables, then a page without runs.
+        suffix = "" if Notebook(Path(app.env.doc2path(app.env.docname))).source("grid") else ", text"
+        if " to " in named:
+            numbers, suffix = list(range(numbers[0], numbers[1] + 1)), ", all"
+        entries += [f"{kind} {number}{suffix}" for number in numbers]
+    doctree.append(addnodes.index(entries=[("single", entry, "", "main", None) for entry in entries]))
 
 
 def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
@@ -94,14 +126,8 @@ def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], 
 
 
 def _add_notebooks(app: Sphinx, error: Exception | None) -> None:
-    """Those that a page's download button gives, and those for Colab."""
-    url = colab.repository_url(checkout := sources_folder())
-    for path in Path(app.outdir).glob("_sources/notebooks/*.ipynb"):
-        nbformat.write(colab.linked_to(colab.pages_url(url) if url else "", path), path)
-    if url and not error:
-        commit = git(checkout, "rev-parse", "HEAD") if (checkout / ".git").exists() else None
-        pinned = f"git+{url}@{commit}" if commit else f"git+{url}"  # the same code as this book
-        colab.write_colab_notebooks(Path(app.outdir) / colab.FOLDER / "notebooks", pinned, colab.pages_url(url))
+    if not error:
+        colab.add_notebooks(Path(app.outdir))
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
@@ -109,7 +135,7 @@ def setup(app: Sphinx) -> dict[str, bool]:
         app.add_directive(name, directive)
     app.connect("config-inited", _configure)
     app.connect("doctree-read", _open_with_the_answer)
-    app.connect("doctree-read", _index_tables)
+    app.connect("doctree-read", _index_chapter)
     app.connect("html-page-context", _drop_thebe)
     app.connect("build-finished", _add_notebooks)
     return {"parallel_read_safe": True}
