@@ -21,9 +21,11 @@ if TYPE_CHECKING:
     from perturbqa.model.losses import entropy_loss
     from perturbqa.model.reader import Reader
     from perturbqa.study.study import Study
+    from perturbqa.transformers_trainer import EntropyTrainer
 
 __all__ = [
     "Config",
+    "EntropyTrainer",
     "Example",
     "MaskedModel",
     "PerturbQAError",
@@ -48,6 +50,7 @@ __all__ = [
 _HEAVY = {
     "audit": "auditing.audit",
     "entropy_loss": "model.losses",
+    "EntropyTrainer": "transformers_trainer",
     "Reader": "model.reader",
     "Study": "study.study",
 }
