@@ -109,6 +109,8 @@ class EntropyTrainer(transformers.Trainer):
         drawn, expected = self.accelerator.reduce(sizes.to(self.args.device), "sum").tolist()
         tally = Tally(drawn, expected, Counter(), self.args.device)
         lambdas = tally.term_sizes.new_tensor(list(self.lambdas.values()))
+        # accelerate averages over these, and our shares are to be added up.
+        divisor = self.accelerator.num_processes * self.accelerator.gradient_accumulation_steps
         batches = [batch for _, batch in self.reader.batches(step.rows)]
         for batch in batches:
             # Processes differ in their number of passes, so they exchange gradients only in the last.
@@ -116,7 +118,7 @@ class EntropyTrainer(transformers.Trainer):
                 output = model(**batch.inputs, return_dict=True)
                 logits = torch.stack([output.start_logits, output.end_logits], dim=1)
                 share, measures = loss(logits, batch, tally.term_sizes, lambdas, self.reader.config)
-                self.accelerator.backward(share * self.accelerator.num_processes)  # their gradients get averaged
+                self.accelerator.backward(share * divisor)
             tally.add(batch.terms, measures)
         tally.means = self.accelerator.reduce(tally.means, "sum")
         return tally

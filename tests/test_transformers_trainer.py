@@ -1,6 +1,7 @@
 """`EntropyTrainer`, against our own loop and against the equations on padded batches."""
 
 import json
+import shutil
 import socket
 from dataclasses import replace
 
@@ -11,15 +12,16 @@ import torch
 from baseline import Baseline
 from safetensors.torch import load_file
 from support import as_rows, finish, sample, start
+from trainer import measure
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer, TrainingArguments
 
-from perturbqa import EntropyTrainer, PerturbQAError, predict, register, score
+from perturbqa import EntropyTrainer, PerturbQAError, locate, predict, register, score
 from perturbqa.model.training import Trainer
 
 EXAMPLES = sample("train")[::9][:7]
 ROWS = as_rows(EXAMPLES)
 LAMBDAS = {"del_func": 0.3, "del_que": 1.0, "shuf_word": 0.2, "shuf_sent": 0.5, "intact": 0.1}
-WINDOWS = {"max_length": 96, "overlap": 16, "max_question_length": 24}  # so that passages need several
+WINDOWS = {"max_length": 64, "overlap": 8, "max_question_length": 16}  # so that passages need several
 NO_DROPOUT = {"hidden_dropout_prob": 0.0, "attention_probs_dropout_prob": 0.0}
 # One step then subtracts the gradient from the weights.
 PLAIN_DESCENT = {"optim": "sgd", "learning_rate": 1.0, "lr_scheduler_type": "constant", "max_grad_norm": 0}
@@ -121,7 +123,7 @@ def test_the_best_model_is_chosen_by_f1_in_mixed_precision(make_trainer):
         ({"rows": [{"input_ids": [1, 2]}]}, "no 'question' among"),
         (
             {"rows": [ROWS[0] | {"context": ROWS[0]["answers"]["text"][0]}]},
-            "'shuf_word' changes none|'del_func' changes",
+            "'shuf_sent' changes none",
         ),
     ],
 )
@@ -165,3 +167,16 @@ def test_two_processes_give_the_gradient_of_one(tiny_model, load_reader, monkeyp
             process.kill()
     assert first == second and first[0] == "2"
     assert_descended(reader.model, load_file(tmp_path / "model.safetensors"))
+
+
+def test_the_benchmark_finds_the_positions_that_are_saved(tmp_path, tiny_model):
+    computed = []
+
+    def count(module, inputs):
+        if isinstance(module, torch.nn.Embedding) and module.num_embeddings > 1000:  # of words, not of places
+            computed.append(inputs[0].numel())
+
+    shutil.copy(locate("sample_dev"), tmp_path / "dev-v1.1.json")
+    with torch.nn.modules.module.register_module_forward_pre_hook(count):
+        result = measure(tmp_path, str(tiny_model("roberta")), 1, 1, 4, clock=lambda: sum(computed))
+    assert result["trainer_vs_padded"] > 2

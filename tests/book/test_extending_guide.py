@@ -1,18 +1,21 @@
 """The examples of "Build on it", run as they are printed, on tiny models."""
 
+import ast
 import json
 import math
+import os
 import re
-import runpy
+import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import nbformat
 import pytest
 import torch
-from support import ROOT, as_options, cli, finish, sample, start
+from support import ROOT, as_options, as_rows, cli, finish, sample, start, write
 
 from perturbqa import Study, load_config
-from perturbqa.model.training import Trainer
 
 PAGE = (ROOT / "book" / "guide" / "extending.md").read_text("utf-8")
 
@@ -20,7 +23,7 @@ PAGE = (ROOT / "book" / "guide" / "extending.md").read_text("utf-8")
 @pytest.fixture(autouse=True)
 def _write_the_examples(tmp_path, monkeypatch, tiny_model):
     monkeypatch.chdir(tmp_path)
-    page = PAGE.replace("distilbert/distilbert-base-cased-distilled-squad", str(tiny_model("bert")))
+    page = PAGE.replace("distilbert/distilbert-base-uncased", str(tiny_model("bert")))
     for text, name in re.findall(r"```python\n(# (\w+\.py)\n.*?)```", page, re.DOTALL):
         (tmp_path / name).write_text(text, encoding="utf-8")
 
@@ -47,13 +50,28 @@ def test_the_penalty_trains_and_leaves_none_its_records(tiny_settings):
     assert same == [True, False]
 
 
-def test_the_plain_trainer_trains_on_the_librarys_loss(load_reader):
-    loop, examples = runpy.run_path("loop.py"), sample("train")[:4]
-    assert loop["trainer"].state.global_step == 2
-    reader = load_reader("bert", pad_stand_ins=None)
-    plain = loop["trainer"].compute_loss(reader.model, loop["collate"](examples))
-    ours, _ = Trainer(reader, {"del_que": 1.0}, 0).backward(examples, 0, 0)
-    assert plain.item() == pytest.approx(ours["loss"], abs=1e-4)
+def test_the_trainer_script_is_a_section_of_under_20_lines():
+    section = PAGE.partition("## The method in your Trainer script\n")[2].partition("\n## ")[0]
+    assert "EntropyTrainer(" in section and len(section.strip().splitlines()) < 20
+
+
+@pytest.mark.slow
+def test_the_trainer_script_runs_from_a_wheel_outside_the_checkout(tmp_path):
+    subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
+    shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "installed", "zip")
+    # `datasets` takes a folder of this name for the hub's.
+    (hub := tmp_path / "rajpurkar" / "squad").mkdir(parents=True)
+    write(hub / "train.json", as_rows(sample("train")[:40]))
+    write(hub / "validation.json", as_rows(sample("dev")[:8]))
+    apart = {"PYTHONPATH": str(tmp_path / "installed"), "HF_HOME": str(tmp_path / "cache"), "HF_HUB_OFFLINE": "1"}
+    command = [sys.executable, "-c", "import runpy; print(runpy.run_path('run_qa.py')['perturbqa'].__file__)"]
+    result = subprocess.run(command, env=os.environ | apart, capture_output=True, text=True)
+    assert result.returncode == 0, result.stderr
+    *_, metrics, imported_from = result.stdout.splitlines()
+    assert Path(imported_from).is_relative_to(tmp_path / "installed")
+    assert {"eval_exact_match", "eval_f1"} <= ast.literal_eval(metrics).keys()
+    state = json.loads((tmp_path / "out" / "qa" / "checkpoint-6" / "trainer_state.json").read_text())
+    assert {"cross_entropy", "entropy/del_que", "entropy/shuf_word"} <= state["log_history"][0].keys()
 
 
 @pytest.fixture
