@@ -24,8 +24,8 @@ def chosen_option(reply: str, options: Sequence[str]) -> int | None:
     """
     bare = _LEAD_IN.sub("", reply.strip(_MARKUP)).strip(_MARKUP)
     for text in (reply, bare, bare.removesuffix(".").strip(_MARKUP)):
-        if (index := option_with_text(text, options)) is not None:
-            return index
+        if (by_text := option_with_text(text, options)) is not None:
+            return by_text
     lettered = _LETTER.fullmatch(bare)
     if not lettered or (index := LETTERS.index(lettered[1].upper())) >= len(options):
         return None

@@ -179,7 +179,7 @@ class Collector:
 
     def _settle_context(self, cells: dict[str, Any], place: str) -> None:
         """Make the row's context one text."""
-        context = cells.get("context")
+        context: Any = cells.get("context")
         if is_missing(context):
             return
         is_in_one_cell = isinstance(context, str) and not self.is_nested
