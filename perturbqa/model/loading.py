@@ -112,6 +112,9 @@ def _load(
             **options,
         )
     _collect_once()
+    # On a GPU, later releases of transformers would download kernels and swap them in. We run no code from the hub.
+    if getattr(model, "use_kernels", False):
+        model.use_kernels = False
     if adapted := [key for key in report["unexpected_keys"] if "lora_" in key]:
         raise unmerged(name, min(adapted))
     return model, sorted([*report["missing_keys"], *(key for key, _, _ in report["mismatched_keys"])])

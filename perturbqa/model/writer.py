@@ -228,7 +228,7 @@ def ignores_padding(architecture: PreTrainedConfig) -> bool:
     """Whether a prompt is sure to get the same answer in a batch as alone. Other models get one at a time."""
     if architecture.is_encoder_decoder:
         return architecture.model_type in _PADDED_ENCODERS
-    model_class = MODEL_FOR_CAUSAL_LM_MAPPING[type(architecture)]
+    model_class: Any = MODEL_FOR_CAUSAL_LM_MAPPING[type(architecture)]
     takes = inspect.signature(model_class.forward).parameters
     is_recurrent = getattr(model_class, "_is_stateful", False)  # padding would pass through its state
     rope = getattr(architecture.get_text_config(), "rope_parameters", None) or {}

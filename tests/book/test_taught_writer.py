@@ -9,6 +9,7 @@ from support import as_options, cli, sample
 
 from perturbqa import PerturbQAError, Study, perturb
 from perturbqa.model.writer import Writer
+from perturbqa.study.grid import Notebook
 
 
 @pytest.fixture
@@ -71,3 +72,15 @@ def test_with_no_records_a_plan_names_its_runs_and_read_only_trains_nothing(opti
     refused = cli("reproduce", *options, "--read-only")
     assert refused.exit_code == 1 and "6 runs are not done" in refused.stderr
     assert not list(tmp_path.rglob("*.gz"))
+
+
+def test_the_parameter_models_names_the_one_that_is_taught(tiny_writer, tmp_path):
+    given = {"preset": "writers", "models": str(tiny_writer("bart")), "out": tmp_path}
+    grid = Notebook.named("taught_writer").grid(given | {"settings": {"train_data": "sample_train"}})
+    assert {measurement.tokenizer for measurement in grid.measurements} == {str(tiny_writer("bart"))}
+
+
+def test_the_runs_that_the_last_release_published_still_open(from_history):
+    study = Study(from_history("2e84b6f", "book/studies/taught_writer") / "book/studies/taught_writer")
+    study.complete_all(study.grid("taught_writer"))
+    assert study.store.names_read == set(study.manifest.records) and len(study.manifest.records) == 6 * 13
