@@ -1,6 +1,6 @@
 """How much faster an audit of a model that writes is than asking it one question at a time, on real SQuAD.
 
-All contenders get the same prompts, clean and through the four perturbations, and decode greedily in fp32.
+Both contenders get the same prompts, clean and through the four perturbations, and decode greedily in fp32.
 """
 
 import json
@@ -19,23 +19,17 @@ from perturbqa.data.example import subsample
 from perturbqa.model.writer import Writer
 from perturbqa.perturbations.view import CLEAN, View
 
-BATCH = 16
-
 
 @torch.inference_mode()
-def generate(writer: Writer, size: int, examples: Sequence[Example]) -> None:
-    """With transformers' `generate`, on batches of prompts of similar length."""
-    tokenizer = writer.tokenizer
-    tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-    side = "right" if writer.model.config.is_encoder_decoder else "left"
+def one_at_a_time(writer: Writer, examples: Sequence[Example]) -> None:
+    """With transformers' `generate`, which the audit calls on batches of prompts of similar length."""
     for name in (CLEAN, *writer.config.perturbations):
-        prompts = sorted((writer.prompt(View(name)(example).example).ids for example in examples), key=len)
-        for start in range(0, len(prompts), size):
-            batch = tokenizer.pad({"input_ids": prompts[start : start + size]}, padding_side=side, return_tensors="pt")
+        for example in examples:
+            ids = torch.tensor([writer.prompt(View(name)(example).example).ids], device=writer.hardware.device)
             with writer.hardware.kernels():
                 writer.model.generate(
-                    **batch.to(writer.hardware.device),
-                    do_sample=False,
+                    ids,
+                    attention_mask=torch.ones_like(ids),
                     max_new_tokens=writer.config.max_answer_length + 1,
                     output_logits=True,
                     return_dict_in_generate=True,
@@ -58,21 +52,19 @@ def main(data_dir: Path | None, model: str, rounds: int, questions: int, cpu_tim
         raise click.ClickException(str(error)) from error
     if cpu_time and writer.hardware.device.type != "cpu":
         raise click.ClickException("--cpu-time would not count the work of this machine's GPU")
-    others = {"one_at_a_time": partial(generate, writer, 1), "batched_generate": partial(generate, writer, BATCH)}
+    contenders = {"perturbqa": evaluate_views, "one_at_a_time": one_at_a_time}
     batches = [examples[turn::rounds] for turn in range(rounds)]
     clock = time.process_time if cpu_time else time.perf_counter
-    times = race({"perturbqa": partial(evaluate_views, writer), **others}, batches, clock)
-    ratios = {
-        f"audit_vs_{name}": [slow / fast for fast, slow in zip(times["perturbqa"], times[name], strict=True)]
-        for name in others
+    times = race({name: partial(work, writer) for name, work in contenders.items()}, batches, clock)
+    ratios = [alone / ours for ours, alone in zip(times["perturbqa"], times["one_at_a_time"], strict=True)]
+    result = {
+        "audit_vs_one_at_a_time": round(statistics.median(ratios), 2),
+        "spread": [round(min(ratios), 2), round(max(ratios), 2)],
+        "model": model,
+        "hardware": writer.hardware.describe(),
+        "seconds": times,
     }
-    result = {name: round(statistics.median(own), 2) for name, own in ratios.items()}
-    spread = {name: [round(min(own), 2), round(max(own), 2)] for name, own in ratios.items()}
-    click.echo(
-        json.dumps(
-            result | {"spread": spread, "model": model, "hardware": writer.hardware.describe(), "seconds": times}
-        )
-    )
+    click.echo(json.dumps(result))
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import inspect
 import math
 from collections.abc import Callable, Sequence
+from copy import copy
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
@@ -184,7 +185,7 @@ class Writer:
         stopping: Sequence[Callable[..., Tensor]] = (),
     ) -> Tensor:
         """Up to `most` new tokens for each prompt. `note` sees the logits of each step."""
-        settings = self.model.generation_config
+        settings = copy(self.model.generation_config)
         settings.max_new_tokens = most
         inputs = self._inputs(prompts)
         try:
