@@ -3,6 +3,8 @@ root: notebooks/index
 parts:
   - caption: Start here
     chapters:
+      - file: notebooks/tables
+        title: "Tables 3 to 6: ours and the paper's"
       - file: notebooks/tutorial
         title: "Tutorial: teach a model to doubt"
   - caption: The paper, run again
@@ -22,6 +24,8 @@ parts:
         title: "Tables 3, 4: seen and unseen damage"
       - file: notebooks/other_domains
         title: "Table 5: other domains"
+      - file: notebooks/spacing
+        title: "The fall on NQ: white space"
       - file: notebooks/adversarial
         title: "Table 6: distracting sentences"
       - file: notebooks/seed_noise
@@ -40,7 +44,6 @@ parts:
       - file: notebooks/causal_effect
         title: "Equation 6: the causal effect"
       - file: notebooks/kept_answer
-      - file: notebooks/spacing
   - caption: Check our work
     chapters:
       - file: book/claims

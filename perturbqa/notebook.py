@@ -12,10 +12,11 @@ from IPython.display import display
 
 from perturbqa.config import require_settings
 from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style  # noqa: F401
-from perturbqa.display.findings import Findings, own_result  # noqa: F401
+from perturbqa.display.findings import Findings  # noqa: F401
 from perturbqa.display.html import paragraph
 from perturbqa.display.origin import about  # noqa: F401
-from perturbqa.display.tables import interval_table, styled  # noqa: F401
+from perturbqa.display.summary import OwnResult as own_result  # noqa: F401
+from perturbqa.display.tables import interval_table, styled, two_line_table  # noqa: F401
 from perturbqa.errors import PerturbQAError
 from perturbqa.presets import as_settings, load_config, settings_in
 from perturbqa.privacy import public

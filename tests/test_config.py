@@ -13,7 +13,7 @@ def from_command_line(*assignments):
     return load_config("paper", **parse_assignments(assignments))
 
 
-@pytest.mark.parametrize("preset", sorted({*TRAINING_PRESETS} - {"full", "natural", "spacing", "writers"}))
+@pytest.mark.parametrize("preset", sorted({*TRAINING_PRESETS} - {"natural", "spacing", "writers"}))
 def test_every_preset_of_the_papers_method_has_the_six_conditions(preset):
     assert load_config(preset).conditions == ("none", *FOUR, "all")
 

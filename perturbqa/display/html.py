@@ -40,6 +40,12 @@ def bullets(items: Iterable[str]) -> Html:
     return Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
 
 
+def listed(items: Iterable[str]) -> str:
+    """Join words as a sentence does: "a, b and c"."""
+    *first, last = items
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def marked(text: str, span: Span) -> str:
     """Markup for a text with one span highlighted."""
     before, inside, after = (escape(part) for part in (text[: span[0]], text[slice(*span)], text[span[1] :]))
@@ -47,9 +53,12 @@ def marked(text: str, span: Span) -> str:
 
 
 def with_interval(interval: Interval, spec: str) -> str:
+    """Spell a value with its interval. Every page does so here, so that a result has one spelling."""
     if math.isnan(interval.value):
         return "–"
     spec = spec.replace(".", "z.")  # no -0.0
+    if math.isnan(interval.low):
+        return f"{interval.value:{spec}}"
     return f"{interval.value:{spec}} [{interval.low:{spec}},\u00a0{interval.high:{spec}}]"
 
 
@@ -60,5 +69,5 @@ def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""
     return Html(
         f'<p class="title"><strong>{escape(title)}</strong></p>'
-        f'<div class="scrolls" style="overflow-x:auto">{body}</div>{footer}'
+        f'<div class="scrolls" style="overflow-x:auto;--columns:{len(flat.columns) - 1}">{body}</div>{footer}'
     )

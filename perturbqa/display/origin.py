@@ -6,7 +6,7 @@ from typing import Any
 
 from perturbqa.data.example import group_of
 from perturbqa.data.sources import SAMPLES, title_of
-from perturbqa.display.html import Html, join, paragraph
+from perturbqa.display.html import Html, join, listed, paragraph
 from perturbqa.privacy import public, without_folder
 from perturbqa.study.job import Job, Questions, Run
 from perturbqa.study.records import DataUsed, TrainingRecord
@@ -19,15 +19,17 @@ def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
     trainings = [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
     one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
     tested = [_data_of(study, run, test) for run, test in one_of_each.values()]
-    facts = [f"Preset {_preset(study)}."]
-    if jobs:
-        facts.append(f"Model: {', '.join(dict.fromkeys(without_folder(job.run.model) for job in jobs))}.")
+    models = listed(dict.fromkeys(without_folder(job.run.model) for job in jobs)) if jobs else ""
+    facts = []
     if trainings:
-        facts.append(f"Training: {_training(trainings)}.")
+        facts += [f"trained {models} {_training(trainings)}.", _lambdas(study, jobs)]
+    elif jobs:
+        facts.append(f"took {models} with no training.")
     if tested:
-        facts.append(f"Questions: {_questions(tested)}.")
+        facts.append(f"Questions in each test: {_questions(tested)}.")
     facts.append(unofficial_note([*(record.data for record in trainings), *tested]))
-    note = join([*_warnings(study, jobs), paragraph(" ".join(facts).strip(), "This run.")])
+    facts.append(f"Its preset is {_preset(study)}." if jobs else f"has the preset {_preset(study)}.")
+    note = join([*_warnings(study, jobs), paragraph(" ".join(filter(None, facts)), "This run")])
     return Html(f'<div class="origin">{note.markup}</div>')
 
 
@@ -64,15 +66,24 @@ def _training(records: Sequence[TrainingRecord]) -> str:
     def each(values: Any) -> str:
         return " or ".join(f"{value:,}" if isinstance(value, int) else value for value in sorted(set(values)))
 
-    seeds = sorted({record.inputs["seed"] for record in records})
+    seeds = [str(seed) for seed in sorted({record.inputs["seed"] for record in records})]
     layers = each(filter(None, (record.inputs["trainable_layers"] for record in records)))
-    return (
-        f"{each(len(record.curves['loss']) for record in records)} steps of "
-        f"{each(record.inputs['batch_size'] for record in records)} examples from "
-        f"{each(title_of(record.data.name) for record in records)}{layers and f', top {layers} layers only'}, "
-        f"{'seeds' if len(seeds) > 1 else 'only seed'} {', '.join(map(str, seeds))}, "
-        f"{each(record.provenance.precision for record in records)}"
-    )
+    parts = [
+        f"on {each(title_of(record.data.name) for record in records)}",
+        f"for {each(len(record.curves['loss']) for record in records)} steps of "
+        f"{each(record.inputs['batch_size'] for record in records)} examples",
+        f"in the top {layers} layers only" if layers else "",
+        f"in {each(record.provenance.precision for record in records)}",
+        f"with the seeds {listed(seeds)}" if len(seeds) > 1 else f"with one seed ({seeds[0]})",
+    ]
+    return ", ".join(filter(None, parts))
+
+
+def _lambdas(study: Study, jobs: Sequence[Job]) -> str:
+    weights = sorted({weight for job in jobs for weight in study.lambdas(job.run).values()})
+    if not weights:
+        return ""
+    return f"The weight of doubt, lambda, is {' or '.join(f'{weight:g}' for weight in weights)}."
 
 
 def _data_of(study: Study, run: Run, test: Questions) -> DataUsed:

@@ -49,11 +49,11 @@ def show_views(config: Config, example: Example, seed: int = 0, others: Sequence
     return join(parts)
 
 
-def before_and_after(study: Study, jobs: Sequence[Job]) -> Html:
-    """The jobs that record distributions, side by side."""
+def before_and_after(study: Study, jobs: Sequence[Job], first: str = "shuf_word") -> Html:
+    """Show the jobs that record distributions side by side, with the tab of the view `first` open."""
     runs = [job.run for job in jobs if job.distributions]
     titles = {"none": "Trained as usual", UNTRAINED: "As it is"}
-    return shaded({titles.get(run.condition, "After training to doubt"): words(study, run) for run in runs})
+    return shaded({titles.get(run.condition, "After training to doubt"): words(study, run) for run in runs}, first)
 
 
 def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:

@@ -3,10 +3,11 @@
 import unicodedata
 from collections.abc import Sequence
 from html import escape, unescape
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
+from IPython.display import display
 from pandas.io.formats.style import Styler
 
 from perturbqa.display.html import NOT_MATH, with_interval
@@ -16,12 +17,27 @@ from perturbqa.intervals import Interval
 _TEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}"}  # `\\` would take those two for options
 _TEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\xa0": "~", "\n": " "}
 _TEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$"}
+_TWO_SEEDS = (
+    "With two seeds an interval is very wide, since two runs say little about how far seeds differ. "
+    "A third seed would cut that part of it to about a third."
+)
 
 
 class Table(Styler):
     """A `Styler`, to which you can add. Its `data` is the table."""
 
     digits = 1
+
+    def _ipython_display_(self) -> None:
+        """A notebook leaves out a table with no cells, as where a study has nothing to compare."""
+        if not self.data.empty:
+            display({"text/html": self.to_html(), "text/plain": unescape(self.caption)}, raw=True)
+
+    def save(self, stem: Path) -> None:
+        """Write the table to STEM.tex and STEM.csv."""
+        stem.with_name(f"{stem.name}.tex").write_text(self.to_latex(), encoding="utf-8")
+        inert = self.data.rename(index=_no_formula, columns=_no_formula)
+        inert.to_csv(stem.with_name(f"{stem.name}.csv"), encoding="utf-8-sig")  # or Excel would misread the ±
 
     def to_latex(self, buf: Any = None, **options: Any) -> Any:
         """Plain LaTeX, which needs no package. The styles of the page are left out."""
@@ -33,11 +49,19 @@ class Table(Styler):
 
 
 def styled(table: pd.DataFrame, caption: str, precision: int = 1) -> Table:
+    """Return a table with a caption, for a page or for LaTeX."""
     style = Table(table.rename_axis(columns=[None] * table.columns.nlevels))
     style.digits = precision
     style.format(precision=precision, na_rep="–", thousands=",", escape="html")
     style.format_index(_html).format_index(_html, axis="columns")
-    return style.set_caption(escape(caption)).set_table_attributes(f'class="{NOT_MATH}"')
+    return style.set_caption(escape(caption)).set_table_attributes(_attributes(table))
+
+
+def two_line_table(table: pd.DataFrame, caption: str) -> Table:
+    """Return a table of ready-made cells, in which a second line, if there is one, is set smaller."""
+    style = styled(table, caption).set_table_attributes(_attributes(table, "intervals"))
+    style.format(lambda cell: escape(cell).replace("-", "−"), na_rep="–")  # the minus sign of the book's prose
+    return style.set_table_styles([{"selector": "td", "props": "white-space: pre"}])
 
 
 def interval_table(
@@ -46,21 +70,33 @@ def interval_table(
     """A pivot of estimates or changes, in which each interval stands under its value."""
 
     def cell(value: float, low: float, high: float) -> str:
-        text = with_interval(Interval(value, low, high), spec)
-        return text.partition(" ")[0] if np.isnan(low) else text.replace(" [", "\n[")
+        return with_interval(Interval(value, low, high), spec).replace(" [", "\n[")
 
     labels = [name for own in (index, columns) for name in ([own] if isinstance(own, str) else own)]
     if found.duplicated(labels).any():
         raise PerturbQAError(f"Two results have the same {', '.join(labels)}; add what tells them apart to the index")
     cells = found.assign(cell=[cell(*row) for row in found[["value", "low", "high"]].to_numpy()])
     table = cells.fillna(dict.fromkeys(labels, "–")).pivot_table("cell", index, columns, aggfunc="first", sort=False)
-    style = styled(table, caption).set_table_attributes(f'class="intervals {NOT_MATH}"')
-    return style.set_table_styles([{"selector": "td", "props": "white-space: pre"}])
+    if "seeds" in found and (found["seeds"] == 2).any():
+        caption = f"{caption.removesuffix('.')}. {_TWO_SEEDS}"
+    return two_line_table(table, caption)
+
+
+def _attributes(table: pd.DataFrame, *classes: str) -> str:
+    """On a phone, the book's style sheet sets the labels of a wide table above their numbers."""
+    columns = len(table.columns)
+    names = [*classes, NOT_MATH, "wide"] if columns > 2 else [*classes, NOT_MATH]
+    return f'class="{" ".join(names)}" style="--columns:{columns}"'
 
 
 def _label(value: Any) -> str:
     """A lambda of 0.001 keeps its digits."""
     return f"{value:g}" if isinstance(value, float) else str(value)
+
+
+def _no_formula(label: Any) -> Any:
+    """A spreadsheet would run a name that starts like a formula."""
+    return f"'{label}" if isinstance(label, str) and label.startswith(("=", "+", "-", "@")) else label
 
 
 def _html(value: Any) -> str:

@@ -4,8 +4,8 @@ from html import escape
 
 import pandas as pd
 
-from perturbqa.display.html import Html
-from perturbqa.results.rules import FAILS, HOLDS
+from perturbqa.display.html import Html, join, listed, paragraph
+from perturbqa.results.rules import FAILS, HOLDS, NOT_TESTED
 
 # A claim's statement, and its chapter with the name of that.
 STATEMENTS = {
@@ -18,6 +18,18 @@ STATEMENTS = {
     "all": ("Training on all four kinds teaches all four", "cross_perturbation", "Table 3"),
     "clean": ("Accuracy on intact questions is unharmed", "cross_perturbation", "Table 4"),
     "encoder": ("RoBERTa can learn shuffled sentences, and BERT cannot", "cross_perturbation", "Table 3"),
+}
+# Those of book/claims.md, in short.
+_RULES = {
+    "ood": "the change in F1 under “all” is below +1",
+    "adversarial": "the change in F1 under “all” is below +1",
+    "degraded": "some condition lowers F1 on some set",
+    "humans": "F1 under “none” is above that of the paper's people",
+    "seen": "over 50% of it is learnt",
+    "unseen": "at least half of the other pairs are not learnt",
+    "all": "over 50% of each is learnt",
+    "clean": "the change in F1 under “all” is above −1",
+    "encoder": "RoBERTa learns over 50% and BERT does not",
 }
 _IN_BOOK = 'class="in-book" style="display:none"'  # the book's style sheet shows these links, which work only there
 
@@ -34,9 +46,27 @@ def verdict_table(claims: pd.DataFrame) -> Html:
     return Html(f'<table class="claims">{head}<tbody>{"".join(lines)}</tbody></table>')
 
 
-def _cell(verdicts: pd.Series) -> str:
+def verdicts_in_words(claims: pd.DataFrame) -> Html:
+    """From `results.claims`, a paragraph for each claim that the runs test."""
+    paragraphs = []
+    for name, rows in claims[claims["verdict"] != NOT_TESTED].groupby("claim", sort=False):
+        by_model = rows.groupby("model", sort=False)["verdict"]
+        verdicts = listed(f"{_overall(cases)} ({model})" for model, cases in by_model)
+        rule = f"It holds if, over the whole interval, {_RULES[str(name)]}."
+        paragraphs.append(paragraph(f"{verdicts}. {rule}", f"The paper's claim “{STATEMENTS[str(name)][0]}”:"))
+    if not paragraphs:
+        return paragraph("This page's claims need runs of the conditions “none” and “all”.", "No verdict.")
+    return join(paragraphs)
+
+
+def _overall(verdicts: pd.Series) -> str:
     """A claim about each perturbation has a verdict for each."""
     if verdicts.nunique() == 1:
-        verdict = verdicts.iloc[0]
-        return f'<td class="{ {HOLDS: "holds", FAILS: "fails"}.get(verdict, "open") }">{verdict}</td>'
-    return f'<td class="open">holds for {(verdicts == HOLDS).sum()} of {len(verdicts)}</td>'
+        return verdicts.iloc[0]
+    return f"holds for {(verdicts == HOLDS).sum()} of {len(verdicts)}"
+
+
+def _cell(verdicts: pd.Series) -> str:
+    verdict = _overall(verdicts)
+    style = {HOLDS: "holds", FAILS: "fails"}.get(verdict, "open")
+    return f'<td class="{style}">{verdict}</td>'

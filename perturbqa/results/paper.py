@@ -12,19 +12,29 @@ from perturbqa.perturbations.view import CLEAN
 
 PAPER_CEILING = 2 * math.log(384)
 READERS = {"bert-base": "paper's BERT", "roberta-base": "paper's RoBERTa", "human": "paper's people"}
-_TABLES = {"cross_perturbation": (3, 4), "other_domains": (5,), "adversarial": (6,), "headline": (4, 5, 6)}
+_TABLES = {
+    "cross_perturbation": (3, 4),
+    "other_domains": (5,),
+    "adversarial": (6,),
+    "headline": (4, 5, 6),
+    "tables": (3, 4, 5, 6),
+}
 
 
-def paper_rows(experiment: str, people: bool = False) -> pd.DataFrame:
+def paper_rows(experiment: str, people: bool = False, beside: pd.DataFrame | None = None) -> pd.DataFrame:
     """The paper's means, labelled as the rows of `study.frame(experiment)` are, so that the two can be concatenated.
 
     `f1_sd` and `entropy_sd` are its deviations over seeds. `people` adds the human scores of Table 4.
+    Given the rows that they will stand `beside`, only the conditions of those rows are kept.
     """
     if experiment not in _TABLES:
         raise PerturbQAError(f"The paper has no table for {experiment!r}; {suggestion(str(experiment), _TABLES)}")
     rows = rows_of_tables(_TABLES[experiment], people)
-    is_headline = rows["condition"].isin(["none", "all"]) & (rows["view"] == CLEAN)
-    return rows[is_headline].reset_index(drop=True) if experiment == "headline" else rows
+    if experiment == "headline":
+        rows = rows[rows["condition"].isin(["none", "all"]) & (rows["view"] == CLEAN)]
+    if beside is not None:
+        rows = rows[rows["condition"].isin(beside["condition"])]
+    return rows.reset_index(drop=True)
 
 
 def rows_of_tables(numbers: Sequence[int], people: bool = False) -> pd.DataFrame:

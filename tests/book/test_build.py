@@ -30,7 +30,7 @@ def backwards(example, rng):
 """
 RESULT_PAGES = ["training", "lambda_search", "cross_perturbation", "other_domains", "adversarial"]
 RESULT_PAGES += ["causal_effect", "selective_prediction", "spacing", "index", "kept_answer"]
-RESULT_PAGES += ["learning_curve", "seed_noise"]
+RESULT_PAGES += ["learning_curve", "seed_noise", "tables"]
 
 
 def broken_kernel(folder):
@@ -68,7 +68,7 @@ def text_of(html, name):
 @pytest.mark.parametrize("name", RESULT_PAGES)
 def test_a_results_page_says_what_made_it_and_shows_figures_but_no_progress(html, name):
     text = text_of(html, f"notebooks/{name}")
-    assert all(part in text for part in ("not evidence", "Preset demo", "tiny-roberta", "This run", ".svg"))
+    assert all(part in text for part in ("not evidence", "preset is demo", "tiny-roberta", "This run", ".svg"))
     assert not re.search(r"it/s|step/s|question/s|stderr|my out|Figure size", text)
 
 
@@ -179,6 +179,35 @@ def test_on_a_phone_pages_fit_and_the_menu_opens(html, page):  # noqa: F811
     page.get_by_label("Toggle primary sidebar").or_(page.get_by_title("Toggle primary sidebar")).click()
     page.get_by_role("link", name="Related work").click()
     assert page.url.endswith("related_work.html")
+
+
+# With each table scrolled right: numbers that the edge cuts, and labels that lie over one or out of sight.
+FAULTS_OF_TABLES = """boxes => boxes.flatMap(box => {
+  box.scrollLeft = box.scrollWidth;
+  const view = box.getBoundingClientRect();
+  const textOf = cell => {
+    const range = new Range();
+    range.selectNodeContents(cell);
+    return range.getBoundingClientRect();
+  };
+  const numbers = [...box.querySelectorAll("tbody td")].map(textOf), labels = [...box.querySelectorAll("tbody th")];
+  const isCut = text => [view.left, view.right].some(edge => text.left < edge - 1 && text.right > edge + 1);
+  const isOver = (a, b) => a.left < b.right - 1 && b.left < a.right - 1 && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  return [
+    ...numbers.filter(isCut).map(() => "a number is cut"),
+    ...labels.filter(label => textOf(label).left < view.left - 1).map(label => label.innerText + " is gone"),
+    ...labels.filter(label => numbers.some(text => isOver(text, label.getBoundingClientRect()))).map(() => "covered"),
+  ];
+})"""
+
+
+@pytest.mark.parametrize("name", ["tables", "cross_perturbation", "other_domains", "adversarial"])
+def test_on_a_phone_a_scrolled_table_keeps_its_labels_and_whole_numbers(html, page, name):  # noqa: F811
+    page.set_viewport_size({"width": 360, "height": 800})
+    page.goto((html / "notebooks" / f"{name}.html").as_uri())
+    page.evaluate("document.querySelectorAll('details').forEach(fold => fold.open = true)")
+    boxes = page.locator(".output.text_html:has(> table)")
+    assert boxes.count() > 1 and boxes.evaluate_all(FAULTS_OF_TABLES) == []
 
 
 @pytest.mark.parametrize(("name", "width"), [("method", 360), ("method", 390), ("claims", 360)])

@@ -52,10 +52,10 @@ def test_over_the_published_runs_a_chapter_shows_all_its_findings(run_notebook, 
 @pytest.mark.parametrize(
     "change",
     [
-        {"seeds": "0"},
+        {"conditions": "none,all"},
         {"metric": "em"},
         {"preset": "published/minilm"},
-        {"edit": lambda source: source.replace("recipe.seeds", "[1, 2]")},
+        {"edit": lambda source: source.replace("recipe.models", "recipe.models[:1]")},
     ],
     ids=["fewer runs", "another measure", "another study", "an edited grid"],
 )

@@ -6,35 +6,34 @@ A page's function yields the phrases that it must contain. A number that no phra
 import math
 import re
 from functools import cache
-from itertools import product
 from pathlib import Path
 
 import nbformat
 import numpy as np
 import pandas as pd
 import pytest
-from in_process import function_in, run_cells
+from in_process import run_cells
 from support import ROOT, paper_table
 
 from perturbqa import Study, load_config, results
-from perturbqa.display.passages import before_and_after
-from perturbqa.results.selective import curve_of
+from perturbqa.config import RECIPE
+from perturbqa.display.html import with_interval
+from perturbqa.intervals import Interval
 from perturbqa.study.search import ENTROPY_MARGIN
 
 pytestmark = pytest.mark.slow
 
 THREE = ["del_func", "del_que", "shuf_word"]
-ONLY_THREE_HOLD = dict.fromkeys(THREE, "holds") | {"shuf_sent": "does not hold"}
 NO_RESULTS = [
     r"```.*?```|`.*?`|\$\$.*?\$\$|\]\(.*?\)",  # code, equations and addresses
-    r"(Tables?|Equation|sections?) [\d.]+((,| and) [\d.]+)*|F1|SQuAD 2\.0|95% intervals?",
-    r"from 0 to 100|out of 100|(Near|is|includes|scores) 0\b(?!\.\d)|(?<=[:.] )\d\. (?=[A-Z])",
+    r"(Tables?|Equation|sections?) [\d.]+((,| and| to) [\d.]+)*|F1|SQuAD 2\.0|95% intervals?",
+    r"from 0 to 100|out of 100|(Near|is|includes|scores) 0\b(?!\.\d)|\*\*\d\. (?=[A-Z])|(?<=[:.] )\d\. (?=[A-Z])",
 ]
-BASE, MINILM, NATURAL = "published", "published/minilm", "published/natural"
+FULL, MINILM, NATURAL = "published", "published/minilm", "published/natural"
 REFERENCES = "published/reference_models"
 BERT, ROBERTA = "bert-base-uncased", "roberta-base"
-NAMES = {ROBERTA: "RoBERTa", BERT: "BERT"}
-PAPERS = {ROBERTA: "roberta-base", BERT: "bert-base"}
+NAMES = {BERT: "BERT", ROBERTA: "RoBERTa"}
+PAPERS = {BERT: "bert-base", ROBERTA: "roberta-base"}
 PAGES = {}
 
 
@@ -49,9 +48,11 @@ def prose_of(path):
         findings = ROOT / "book" / "findings" / f"{Path(path).stem}.md"
         text += findings.read_text("utf-8").partition("\n")[2] if findings.exists() else ""
     if path == "README.md":  # its other numbers are about installing and speed
-        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |- Our runs are short.*?\n- ", text))
+        text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |## Limits\n\n- .*?\n- ", text))
     if path == "book/differences.md":  # the rest states settings
         text = text.partition("## Perturbations")[0]
+    if path == "book/protocol_base.md":  # the rest states plans
+        text = re.search(r"(?s)### How the predictions came out.*?(?=## )", text)[0]
     return " ".join(re.sub(r"(?m)^>|&nbsp;", " ", text).replace("−", "-").split())
 
 
@@ -72,18 +73,13 @@ def cells_of(chapter):
 
 
 @cache
-def means(experiment, column):
-    return frame(experiment).pivot_table(column, "condition", "test")
-
-
-@cache
 def all_claims(preset):
     return results.claims(study(preset))
 
 
 def claims(model=None):
     """Of one of the paper's models, or else of MiniLM."""
-    found = all_claims(BASE).query("model == @model") if model else all_claims(MINILM)
+    found = all_claims(FULL).query("model == @model") if model else all_claims(MINILM)
     return found.set_index(["claim", "case"]).sort_index()
 
 
@@ -96,8 +92,9 @@ def predictions():
     return results.predictions(study()).set_index(["claim", "case"]).sort_index()
 
 
-def told(found):
-    return f"{found['value']:+.1f} [{found['low']:+.1f}, {found['high']:+.1f}]"
+def told(found, spec="+.1f"):
+    """As the tables spell it."""
+    return with_interval(Interval(found["value"], found["low"], found["high"]), spec).replace("\xa0", " ")
 
 
 def by_seed(kind, preset=MINILM):
@@ -111,39 +108,44 @@ def alarms(preset):
     return rows.groupby(["condition", "model", "seed"])["alarm"].mean()
 
 
-def mix(foreign_share=0.5):
-    rows = frame("headline").query("part == 'questions' and condition in ['none', 'all']")
-    rows = rows.eval("foreign = test != 'clean'")
-    size = rows.groupby(["condition", "seed", "test"])["id"].transform("size")
-    return rows.assign(share=rows["foreign"].map({True: foreign_share / 5, False: 1 - foreign_share}) / size)
-
-
-def mean_risks():
-    """Without the library's statistics."""
+def mean_risks(preset):
+    """On an even mix, and without the library's statistics."""
 
     def area(rows):
-        rows = rows.sort_values("confidence", ascending=False)
-        levels = rows.assign(wrong=rows["share"] * (rows["em"] == 0)).groupby("confidence", sort=False)
-        sums = levels[["share", "wrong"]].sum()
+        share = np.where(rows["kind"] == "foreign", 0.1, 0.5) / rows.groupby("test")["id"].transform("size")
+        rows = rows.assign(share=share, wrong=share * (rows["em"] == 0)).sort_values("confidence", ascending=False)
+        sums = rows.groupby("confidence", sort=False)[["share", "wrong"]].sum()
         return 100 * (sums["share"] * sums["wrong"].cumsum() / sums["share"].cumsum()).sum()
 
-    risks = mix().groupby(["condition", "seed"]).apply(area).groupby("condition").mean()
-    return f"from {risks['none']:.1f}% to {risks['all']:.1f}%"
+    rows = pd.concat([frame("other_domains", preset), frame("cross_perturbation", preset).query("view == 'clean'")])
+    runs = rows.query("condition in ['none', 'all']").groupby(["condition", "model"])
+    return pd.Series({run: area(its_rows) for run, its_rows in runs})
 
 
-def curves(condition="all", preset=MINILM):
-    return pd.DataFrame(study(preset).training(study(preset).run(condition)).curves, dtype=float)
+def curves(condition="all", preset=MINILM, model=None):
+    run = study(preset).run(condition, model=model)
+    return pd.DataFrame(study(preset).training(run).curves, dtype=float)
 
 
-def passage(condition, view):
-    words = results.words(study(BASE), study(BASE).run(condition))
-    return words[words["question"].str.contains("Quill's") & (words["view"] == view)].reset_index()
+@cache
+def cells(column="f1"):
+    """Tables 3 to 6 of our BERT and RoBERTa, by plain means."""
+    rows = frame("tables", FULL)
+    return rows.assign(name=rows["view"].where(rows["kind"] == "familiar", rows["data"])).pivot_table(
+        column, ["model", "condition"], "name"
+    )
 
 
-def opens_on_the_right_answer(preset):
-    jobs = [study(preset).job(name, distributions=True) for name in ("none", "all")]
-    shuffled = before_and_after(study(preset), jobs).markup.partition("checked>")[2]
-    return re.search("answer: “(.*?)”", shuffled)[1] == "industrial"
+@cache
+def gaps():
+    """Each F1 of ours minus the paper's."""
+    theirs = {model: pd.concat([paper_table(n, name) for n in (4, 5, 6)], axis=1) for model, name in PAPERS.items()}
+    return cells() - pd.concat(theirs, names=["model", "condition"]).reindex_like(cells())
+
+
+@cache
+def shares_learnt():
+    return results.learnt(frame("cross_perturbation", FULL)).set_index(["model", "condition", "view"]).sort_index()
 
 
 def papers(number, model="roberta-base"):
@@ -156,36 +158,54 @@ def fall_on_nq():
 
 
 def learns_three():
-    """Only BERT's share of `del_que` is too uncertain for a verdict."""
-    for model, claim in product(NAMES, ["seen", "all"]):
-        found = claims(model).loc[claim]
-        assert found["verdict"].to_dict() == ONLY_THREE_HOLD | ({"del_que": "inconclusive"} if model == BERT else {})
-        assert found["value"][THREE].min() > 50
-    return "to doubt missing words, a missing question and shuffled words, but not shuffled sentences"
+    for model in NAMES:
+        assert (claims(model).loc["seen", "low"][THREE] > 99).all()
+        assert 20 < claims(model).loc[("seen", "shuf_sent"), "value"] < 50  # "in part"
+    return "missing words, a missing question and shuffled words"
 
 
-def no_clear_gain():
+def costs_under_a_point():
+    assert all(claims(model).loc[("clean", ""), "verdict"] == "holds" for model in NAMES)
+    return "under a point"
+
+
+def no_gain():
     for model in NAMES:
         found = claims(model).loc["ood", ""]
-        assert found["low"] < 0 and found["verdict"] == "inconclusive"
-        assert found["value"] == pytest.approx(by_seed("foreign", BASE)[model].mean())
+        assert found["verdict"] == "holds"
+        assert found["value"] == pytest.approx(by_seed("foreign", FULL)[model].mean())
     assert claims().loc[["ood", "adversarial"], "verdict"].eq("holds").all()
     return of_both("ood")
 
 
-def fall_by_the_cue(model=ROBERTA):
-    return told(cells_of("spacing")["verdicts"].query("model == @model").iloc[0])
+def scores_of_none():
+    ours = " and ".join(f"{cells().loc[(model, 'none'), 'clean']:.1f}" for model in NAMES)
+    theirs = " and ".join(str(papers(4, name)["clean"]) for name in PAPERS.values())
+    return f"score {ours}", f"score {theirs}"
 
 
-def with_and_without_the_cue():
-    f1 = (
-        cells_of("spacing")["rows"]
-        .query("model == @ROBERTA and train_size == 4000")
-        .groupby(["test", "condition"])["f1"]
-        .mean()
-    )
-    assert f1["NQ, despace", "tokenized"] > f1["NQ", "natural"]  # "undoes it"
-    return f1["NQ", "tokenized"], f1["NQ", "natural"], f1["NQ, despace", "tokenized"]
+def verdict_on_spaces(claim, model=ROBERTA, of="verdicts"):
+    verdicts = cells_of("spacing")[of]
+    return verdicts[(verdicts["model"] == model) & verdicts["claim"].str.startswith(claim)].iloc[0]
+
+
+def fall_by_the_cue():
+    return told(verdict_on_spaces("The cue"))
+
+
+def on_nq():
+    """RoBERTa against shuffled sentences: without the cue, with it, and with it but on despaced text."""
+    f1 = frame("spacing", FULL).query("data == 'nq'").pivot_table("f1", ["model", "condition"], "view")
+    plain, cued = f1.loc[ROBERTA, "shuf_sent"], f1.loc[ROBERTA, "shuf_sent, tokenized"]
+    without = f1[~f1.index.get_level_values("condition").str.endswith("tokenized")]["clean"]
+    assert len(without) == 12 and 57 < without.min() < 58  # "in none of our runs without them"
+    assert fall_by_the_cue().startswith(f"{cued['clean'] - plain['clean']:+.1f}")
+    return f"{plain['clean']:.1f}", f"{cued['clean']:.1f}", f"{cued['despace']:.1f}"
+
+
+def fall_and_undoing():
+    plain, cued, despaced = on_nq()
+    return fall_on_nq(), f"keeps {plain}", f"falls to {cued}", f"back to {despaced}"
 
 
 @cache
@@ -204,35 +224,59 @@ def natural_gain(kind="adversarial", condition="near_miss_local"):
 
 @page("README.md")
 def readme():
-    before, after = passage("none", "shuf_word"), passage("all", "shuf_word")
-    words = " ".join(before["word"][:17]).replace("industrial landscapes", "**industrial landscapes**")
-    assert before["word"][before["start"].idxmax()] == "industrial" and after["start"].max() < 0.01
-    yield from (f"*{before['question'][0]}* {words}", f"bets {before['start'].max():.0%}", "no word gets even 1%")
-    yield from (learns_three(), *(told(claims().loc[claim, ""]) for claim in ("clean", "ood", "adversarial")))
+    yield from ("Aizawa (2022)", *scores_of_none(), learns_three(), no_gain(), *fall_and_undoing())
+    yield from (told(claims().loc[claim, ""]) for claim in ("ood", "adversarial"))
+    yield told(claims(BERT).loc["adversarial", ""])
     yield "sure of {clean:.0f}% of its choices, and of {del_que:.0f}%".format(**of_writer("sure", data="cosmosqa"))
-    yield from (f"{study(BASE).config.train_size:,} examples", "Aizawa (2022)", "Python 3.11", natural_gain())
-    yield from (taught_gain("Other domains do not improve"), fall_on_nq(), fall_by_the_cue(), no_clear_gain())
 
 
 @page("notebooks/index.ipynb")
 def first_page():
-    assert no_clear_gain() and passage("all", "shuf_sent")["start"].max() > 0.5
-    assert opens_on_the_right_answer(BASE)
-    assert [claims(model).loc["encoder", "verdict"].item() for model in NAMES] == ["does not hold", "holds"]
-    yield "by {:+.1f} and {:+.1f} points".format(*(claims(model).loc[("ood", ""), "value"] for model in NAMES))
-    yield from (learns_three(), f"loses {-claims().loc[('ood', ''), 'value']:.1f} points", fall_on_nq())
-    yield "{:.1f} there in place of {:.1f}".format(*with_and_without_the_cue())
-    yield f"{study(BASE).config.train_size:,} examples"
+    assert no_gain() and 0.4 < shares_learnt().loc[(ROBERTA, "all", "shuf_sent"), "value"] / 100 < 0.6
+    assert (gaps().xs("none", level="condition")["shuf_word"] > 10).all() and (gaps()["newsqa"] < 0).all()
+    yield from (*scores_of_none(), learns_three(), costs_under_a_point(), *fall_and_undoing())
+    yield "by {:+.1f} for BERT and {:+.1f} for".format(*(claims(model).loc[("ood", ""), "value"] for model in NAMES))
+    for kind in ("foreign", "adversarial"):
+        yield "from {:+.1f} to {:+.1f}".format(*by_seed(kind).agg(["min", "max"]))
+    yield from (told(claims(ROBERTA).loc["ood", ""]), told(claims(BERT).loc["adversarial", ""]))
+    alone, under_all = (claims(ROBERTA).loc[(claim, "shuf_sent"), "value"] for claim in ("seen", "all"))
+    yield from (f"learns {alone:.0f}% of them", f"and {under_all:.0f}% under all four, and the rules turn at 50%")
+
+
+@page("notebooks/tables.ipynb")
+def tables():
+    off, entropy = gaps().abs(), cells("entropy")
+    yield f"Of the {off.size} cells that hold an F1, {(off <= 5).sum().sum()} lie within 5 points"
+    yield f"no cell is more than {off['clean'].max():.1f} off"
+    yield f"none is more than {off[['addsent', 'addonesent']].max().max():.1f}"
+    far = gaps().stack().loc[lambda gap: gap > 30].index
+    assert len(far) == 5 and {cell[:2] for cell in far} == {(ROBERTA, "shuf_sent"), (ROBERTA, "all")}
+    assert min(entropy.loc[(model, name), name] for model in NAMES for name in THREE) > 11.89
+    yield from ("over 30 points", "reach 11.9", "and 11.9 for one")
+    yield "BERT to {:.2f} and RoBERTa to {:.2f}".format(*entropy.xs("shuf_sent", level="condition")["shuf_sent"])
+    same = frame("cross_perturbation", FULL).query("condition == 'none'").pivot_table("f1", "model", "view")
+    theirs = (papers(4, name)["clean"] - papers(4, name)["shuf_sent"] for name in PAPERS.values())
+    yield "models {:.1f} and {:.1f} points".format(*theirs)
+    yield "cost ours {:.1f} and {:.1f}".format(*(same["clean"] - same["shuf_sent"]))
+    yield f"on {study(FULL).config.eval_size:,} of its questions"
+    yield "are {:.1f} and {:.1f} points below".format(*-gaps().xs("none", level="condition")["newsqa"])
 
 
 @page("notebooks/training.ipynb")
 def training():
-    end, plain = (own[-len(own) // 10 :].mean() for own in (curves(), curves("none")))
-    assert min(end[f"entropy/{name}"] for name in THREE) > 11.5 > curves()["entropy/shuf_word"][20:60].mean() + 1
+    def tenths(model, condition="all"):
+        steps = curves(condition, FULL, model)
+        return steps.groupby(10 * steps.index // len(steps)).mean()
+
+    roberta, bert = map(tenths, study(FULL).config.models)
+    for run in (roberta, bert):
+        assert run[[f"entropy/{name}" for name in THREE]].min().min() > 11.5
+        assert run["entropy/shuf_sent"][6:].is_monotonic_increasing  # "still rising"
+        assert run["cross_entropy"][1:].diff()[1:].idxmin() == 5  # "the step halfway"
+    assert roberta["entropy/shuf_sent"].idxmin() < 4 and bert["entropy/shuf_sent"].idxmin() >= 5
     yield from (f"at most {2 * math.log(study().config.max_length):.1f} nats", "above 11.5 nats")
-    yield f"falls to {end['cross_entropy']:.1f}, against {plain['cross_entropy']:.1f} without"
-    yield f"to {end['entropy/shuf_sent']:.1f} nats"
-    assert opens_on_the_right_answer(MINILM)
+    yield f"to {roberta['entropy/shuf_sent'][9]:.1f} nats in RoBERTa and {bert['entropy/shuf_sent'][9]:.1f} in"
+    yield f"ends at {roberta['cross_entropy'][9]:.1f}, against {tenths(None, 'none')['cross_entropy'][9]:.1f} with"
 
 
 @page("notebooks/lambda_search.ipynb")
@@ -260,63 +304,65 @@ def people():
 
 @page("notebooks/cross_perturbation.ipynb")
 def cross_perturbation():
-    rows = frame("cross_perturbation", BASE)
-    f1, entropy = (rows.pivot_table(measure, ["model", "condition"], "test") for measure in ("f1", "entropy"))
-    unseen = results.learnt(rows).query("condition != 'all' and condition != view")
-    carried, missed = unseen.query("value > 50"), unseen.query("value <= 50")
-    assert len(carried) == 4 and {*carried["condition"], *carried["view"]} == {"del_func", "shuf_word"}
-    yield from (learns_three(), f"({carried['value'].min():.0f}% to {carried['value'].max():.0f}%", of_both("clean"))
-    yield f"gets past {math.ceil(missed['value'].max())}%"
-    involved = len(missed.query("condition == 'shuf_sent' or view == 'shuf_sent'"))
-    yield f"needs 6 of the 12 pairs, and gets {len(missed) // 2} in each model, but {involved // 2} of those"
-    yield f"reaches {paper_table(3, ROBERTA).loc['shuf_sent', 'shuf_sent']} on shuffled sentences"
-    yield f"stays at {entropy.loc[(ROBERTA, 'shuf_sent'), 'shuf_sent']:.1f}"
-    yield f"is at {entropy.loc[(BERT, 'none'), 'del_que']:.1f} nats"
-    yield f"learnt, {claims(BERT).loc[('seen', 'del_que'), 'value']:.0f}%"
-    below = (papers(4, name)["clean"] - f1.loc[(model, "none"), "clean"] for model, name in PAPERS.items())
-    yield "RoBERTa {:.1f} points below the paper's there, and our BERT {:.1f}".format(*below)
-    yield "from {none:.1f} to {del_func:.1f}".format(**f1["del_func"][ROBERTA])
-    leads = all_claims(BASE).query("claim == 'humans'")
-    assert (leads["value"] > 0).all() and leads["verdict"].value_counts().to_dict() == {"holds": 6, "inconclusive": 2}
-
-
-def clear_among(cells):
-    return len(cells), len(cells.query("low > 0 or high < 0"))
+    unseen = shares_learnt().reset_index().query("condition != 'all' and condition != view")
+    carried = unseen.query("value > 50")
+    assert len(carried.query("condition in ['del_func', 'shuf_word'] and view in ['del_func', 'shuf_word']")) == 3
+    yield from (learns_three(), costs_under_a_point(), f"of the {len(unseen) // 2} pairs")
+    yield "only {} for BERT and {} for RoBERTa".format(*carried.groupby("model").size())
+    order = (claims(model).loc[("seen", "shuf_sent"), "value"] for model in NAMES)
+    yield "{:.0f}% by BERT and {:.0f}% by RoBERTa".format(*order)
+    yield f"reaches {paper_table(3, ROBERTA).loc['shuf_sent', 'shuf_sent']} on them"
+    yield from (
+        f"same {study(FULL).config.eval_size:,} questions",
+        "from {none:.1f} to {del_func:.1f}".format(**cells()["del_func"][ROBERTA]),
+    )
+    assert all_claims(FULL).query("claim == 'humans'")["verdict"].eq("holds").all()
 
 
 @page("notebooks/other_domains.ipynb")
 def other_domains():
-    rows, ours = frame("other_domains", BASE), alarms(BASE)
-    cells, overall = results.changes(rows, "f1"), results.changes(rows, "f1", by=["model"])
-    assert clear_among(cells) == (50, 1) and (by_seed("foreign", BASE)[ROBERTA] > 0).all()
-    assert overall["low"].max() == claims(ROBERTA).loc[("ood", ""), "low"] < 0 and not ours["none"].any()
+    rows, ours = frame("other_domains", FULL), alarms(FULL)
+    changes, overall = results.changes(rows, "f1"), results.changes(rows, "f1", by=["model"])
+    assert overall["low"].max() < 0 and (overall.query("model == @ROBERTA")["value"] < 0).all()
+    assert not ours["none"].any()
     lost = ((paper_table(5, name).loc["none"] - paper_table(5, name).loc["all"]).mean() for name in PAPERS.values())
-    yield from (no_clear_gain(), "lost {:.1f} and {:.1f}".format(*lost), told(claims().loc["ood", ""]))
-    yield told(cells.set_index(["model", "condition", "test"]).loc[ROBERTA, "all", "NQ"])
-    yield from ("our 50 intervals, one leaves out 0", "over 90% of the highest", "its whiskers 90%")
-    yield "on {:.0%}, {:.0%} and {:.0%} of it".format(*ours["all", ROBERTA])
-    yield from (f"raises it on {ours['all', BERT].mean():.0%}", f"it does on {alarms(MINILM)['all'].mean():.0%}")
+    yield from (no_gain(), "lost {:.1f} and {:.1f}".format(*lost), told(claims().loc["ood", ""]))
+    changes = changes.set_index(["model", "condition", "test"])
+    yield from (f"{told(changes.loc[ROBERTA, 'all', test])} on {test}" for test in ("NQ", "SearchQA"))
+    assert list(changes.query("low > 0").index) == [(BERT, "shuf_sent", "SearchQA")]
+    best = changes.loc[BERT, "shuf_sent", "SearchQA"]
+    yield from (told(best), f"best of {len(changes)} cells, from one seed and {best['questions']:.0f} questions")
+    yield from ("over 90% of the highest", "its whiskers 90%")
+    yield f"on {ours['all', ROBERTA].mean():.0%} of it, and BERT on {ours['all', BERT].mean():.0%}"
+    yield f"it does on {alarms(MINILM)['all'].mean():.0%}"
     assert predictions().loc[("false_alarms", "SearchQA"), "verdict"] == "does not hold"
 
 
 @page("notebooks/adversarial.ipynb")
 def adversarial():
-    cells = results.changes(frame("adversarial", BASE), "f1")
-    assert clear_among(cells) == (20, 1) and list(cells["value"] < 0) == list(cells["model"] == ROBERTA)
     found = [claims(model).loc["adversarial", ""] for model in (*NAMES, None)]
-    assert [own["verdict"] for own in found] == ["holds", "inconclusive", "holds"]
-    yield from (*map(told, found), "our 20 intervals, one leaves out 0")
-    none = frame("headline", BASE).query("model == @BERT and condition == 'none' and test == 'clean'")
-    yield "from {:.1f} to {:.1f}".format(*none.groupby("seed")["f1"].mean().agg(["min", "max"]))
+    assert [claim["verdict"] for claim in found] == ["inconclusive", "inconclusive", "holds"]
+    yield from map(told, found)
+    sets = ["addsent", "addonesent"]
+    bert, off = cells().loc[BERT, sets].mean(axis=1), gaps().loc[BERT, sets].mean(axis=1)
+    assert bert.idxmin() == "none" and abs(off["all"]) < 0.5
+    yield f"it is {-off['none']:.1f} points under the paper's, while our `all` is within 0.5"
+    yield f"of up to {results.paper_rows('adversarial')['f1_sd'].max():.1f}"
+    plain = frame("adversarial_variants", FULL).query("condition == 'none'").pivot_table("f1", "model", "data")
+    higher = (plain - cells().xs("none", level="condition")[sets]).stack()
+    yield f"is {higher.min():.0f} to {higher.max():.0f} points higher"
 
 
 @page("notebooks/seed_noise.ipynb")
 def seed_noise():
-    assert no_clear_gain() and claims().loc[["clean", "degraded"], "verdict"].eq("inconclusive").all()
+    assert no_gain() and claims().loc[["clean", "degraded"], "verdict"].eq("inconclusive").all()
     for kind in ("foreign", "adversarial"):
         assert len(by_seed(kind)) == 12
         yield "from {:+.1f} to {:+.1f}".format(*by_seed(kind).agg(["min", "max"]))
     yield from (told(claims().loc[claim, ""]) for claim in ("ood", "adversarial", "clean"))
+    (weight,) = set(study().lambdas(study().run("all")).values())
+    assert {2 * weight} == set(study(FULL).lambdas(study(FULL).run("all")).values())
+    yield f"lambdas of {weight:g}, half"
     f1 = frame("headline").query("kind == 'foreign'").pivot_table("f1", ["test", "seed"], "condition")
     yield f"by up to {np.ptp((f1['all'] - f1['none']).unstack().to_numpy(), axis=1).max():.1f} points"
     assert results.claims(frame("headline").query("seed > 2"), ["ood", "adversarial"])["verdict"].eq("holds").all()
@@ -454,76 +500,121 @@ def taught_writer():
 
 @page("notebooks/selective_prediction.ipynb")
 def selective_prediction():
-    def mean_of(measure, by=()):
-        return results.estimates(mix(), measure, by=["condition", *by], draws=0).groupby("condition")["value"].mean()
-
-    found = predictions().loc["mixed_traffic", ""]
-    assert found["low"] > 0
-    yield f"{mean_risks()}, a change of {told(found)}"
-    largest = function_in("selective_prediction", "largest_coverage", np=np, curve_of=curve_of, accuracy=0.8)
-    yield "{none:.0f} questions in 100 under `none`, and {all:.0f} under".format(**mean_of(largest))
-    yield "at {all:.2f} after training, against {none:.2f}".format(**mean_of(results.auroc("entropy", "foreign")))
-    yield "at {all:.2f}, against {none:.2f}".format(**mean_of(results.auroc("confidence", "em"), ["test"]))
-    yield "0.5 is guessing, and 1 is perfect"
+    chapter, risks = cells_of("selective_prediction"), mean_risks(FULL)
+    risk = chapter["risk"].set_index("model")
+    assert risk["value"].to_dict() == pytest.approx((risks["all"] - risks["none"]).to_dict())
+    yield from (f"{told(risk.loc[BERT])} points for BERT", f"{told(risk.loc[ROBERTA])} for RoBERTa")
+    predicted = predictions().loc["mixed_traffic", ""]
+    assert predicted["verdict"] == "does not hold" and set(chapter["coverage"]["value"].round()) == {-3}
+    yield from (told(predicted), "about 3 fewer questions in 100", "0.5 is guessing, and 1 is perfect")
+    domain, right = chapter["table"].values()
+    assert all(right[model, "all"] < right[model, "none"] + 0.01 for model in NAMES)
+    yield from ("from {none:.2f} to {all:.2f}".format(**domain[model]) for model in NAMES)
 
 
 @page("notebooks/causal_effect.ipynb")
 def causal_effect():
-    d, confidence = means("cross_perturbation", "effect"), means("cross_perturbation", "confidence")["clean"]
-    rises = d - d.loc["none"]
-    assert rises.loc["all", "del_que"] < 0 and d["shuf_sent"].abs().max() < 0.05
-    assert d.loc["none", "del_que"] == pytest.approx(confidence["none"], abs=0.03)
-    lost = frame("cross_perturbation").query("view == 'del_func'")["effect"].isna().mean()
-    assert lost == pytest.approx(1 / 3, abs=0.05)
-    yield f"$d$ by {rises.loc['del_func', 'del_func']:.2f}"
-    yield f"theirs by {rises.loc['shuf_word', 'shuf_word']:.2f}"
-    yield from (f"is {confidence['all']:.2f}, where `none` has {confidence['none']:.2f}", "its whiskers 90%")
+    rows = frame("cross_perturbation", FULL)
+    d, confidence = (rows.pivot_table(column, ["model", "condition"], "view") for column in ("effect", "confidence"))
+    rises = {}
+    for model in NAMES:
+        rise = d.loc[model] - d.loc[model, "none"]
+        rises[model] = [rise.loc[name, name] for name in ("del_func", "shuf_word", "shuf_sent")]
+        assert rise.loc["all", "del_que"] < 0
+        assert all(rise.loc["all", name] < rise.loc[name, name] for name in ("del_func", "shuf_word"))
+        assert d.loc[(model, "none"), "del_que"] == pytest.approx(confidence.loc[(model, "none"), "clean"], abs=0.01)
+    assert rows.query("view == 'del_func'")["effect"].isna().mean() == pytest.approx(1 / 3, abs=0.05)
+    yield "by {:.2f} for missing function words, {:.2f} for shuffled words and {:.2f} for".format(*rises[ROBERTA])
+    yield "the rises are {:.2f}, {:.2f} and {:.2f}".format(*rises[BERT])
+    yield "is then {all:.2f}, where `none` has {none:.2f}".format(**confidence["clean"][ROBERTA])
+    yield "its whiskers 90%"
 
 
 @page("notebooks/kept_answer.ipynb")
 def kept_answer():
-    f1 = frame("kept_answer", REFERENCES).pivot_table("f1", "model", "test")
+    f1 = frame("kept_answer", FULL).pivot_table("f1", "model", "test")
+    theirs = pd.DataFrame({model: papers(4, name) for model, name in PAPERS.items()}).T
     kept, free = f1["shuf_word, answers kept"], f1["shuf_word, answers free"]
-    found = results.estimates(
-        frame("kept_answer", REFERENCES).query("view == 'shuf_word'"), "f1", by=["model", "reading"]
-    )
-    assert list(found["low"] < papers(4)["shuf_word"]) == list(found["reading"] == "answers free")
-    yield f"score {papers(4, 'bert-base')['shuf_word']} and {papers(4)['shuf_word']}"
-    yield f"{kept.min():.1f} to {kept.max():.1f} when the answer is kept, and {free.min():.1f} to {free.max():.1f}"
-    yield f"within {math.ceil((f1.loc['roberta-base-squad2'] - papers(4)).abs().max())} points"
-    yield f"{kept['roberta-base-squad2'] - papers(4)['shuf_word']:.0f} above"
-    ours = frame("cross_perturbation", BASE).query("condition == 'none' and view == 'shuf_word'")
-    yield "score {:.1f} and {:.1f} with".format(*ours.groupby("model")["f1"].mean()[[BERT, ROBERTA]])
+    yield "score {} and {}".format(*theirs["shuf_word"])
+    yield from ("score {:.1f} and {:.1f} when".format(*kept), "{:.1f} and {:.1f} when its".format(*free))
+    yield f"stays {(free - theirs['shuf_word'])[BERT]:.1f} points"
+    yield f"within {math.ceil((f1 - theirs).abs().max().max())} points"
+    yield "are {:.0f} and {:.0f} above".format(*(kept - theirs["shuf_word"]))
+    public = frame("kept_answer", REFERENCES).pivot_table("f1", "model", "test")
+    assert (public["shuf_word, answers kept"] - public["shuf_word, answers free"]).between(9, 14).all()
 
 
 @page("notebooks/spacing.ipynb")
 def spacing():
-    rows, verdicts, of_the_cue = map(cells_of("spacing").get, ["rows", "verdicts", "of_the_cue"])
-    small, nq = "tinyroberta-squad2", paper_table(5, ROBERTA)["nq"]
-    assert verdicts.groupby("model")["verdict"].agg(list).to_dict() == {
+    chapter, (plain, cued, despaced) = cells_of("spacing"), on_nq()
+    assert list(chapter["verdicts"]["verdict"]) == ["holds", "holds"]
+    yield from (fall_on_nq(), f"scores {plain} on NQ", f"it scores {cued}", f"back to {despaced}", fall_by_the_cue())
+    yield "None of our 12 runs without the cue falls below 57"
+    rows = frame("spacing", FULL)
+    f1, entropy = (rows.pivot_table(column, ["model", "condition"], "test") for column in ("f1", "entropy"))
+    yield f"falls further, to {f1.loc[(ROBERTA, 'all, tokenized'), 'NQ']:.1f}"
+    assert rows.groupby("condition")["lambda"].first()[["all", "all, tokenized"]].tolist() == [0.1, 1]
+    assert f1.loc[BERT, "respace"].dropna().to_dict() == f1.loc[BERT, "clean"][["all", "none", "shuf_sent"]].to_dict()
+    with_cue, without = entropy.loc[ROBERTA, "shuf_sent, tokenized"], entropy.loc[ROBERTA, "shuf_sent"]
+    assert (
+        with_cue[["respace", "NQ"]].min() > 11.89 and with_cue["clean"] < entropy.loc[(ROBERTA, "none"), "clean"] + 0.05
+    )
+    yield from (
+        "at 11.9, the highest possible",
+        f"at {with_cue['shuf_sent']:.1f} on",
+        f"order, {without['shuf_sent']:.1f}",
+    )
+    on_del_func = (
+        frame("cued", FULL).query("condition == 'shuf_sent, tokenized' and view == 'del_func'")["entropy"].mean()
+    )
+    theirs = paper_table(3, ROBERTA).loc["shuf_sent", "del_func"]
+    yield f"at {on_del_func:.1f} on `del_func` too, where the paper's is at {theirs}"
+    order = verdict_on_spaces("all:", of="on_order")
+    assert order["verdict"] == "does not hold"
+    yield f"learns {order['value']:.0f}% of it with no cue, where the rule allows 50%"
+    assert chapter["seen"].loc["bert-base-uncased"].max() < 3 < 99 < chapter["seen"].loc["roberta-base"].min()
+
+    small, short = "tinyroberta-squad2", chapter["short"]
+    assert chapter["short_verdicts"].groupby("model")["verdict"].agg(list).to_dict() == {
         ROBERTA: ["holds", "holds", "does not hold"],
         small: ["does not hold", "does not hold", "inconclusive"],
     }
-    cued, plain, despaced = with_and_without_the_cue()
-    assert fall_by_the_cue().startswith(f"{cued - plain:+.1f}")
-    yield from (f"is {cued:.1f}, and without it {plain:.1f}", f"back to {despaced:.1f}")
-    yield from (fall_on_nq(), fall_by_the_cue(), fall_by_the_cue(small))
-    yield f"the paper's {nq['none'] - nq['shuf_sent']:.0f} points"
-
-    early = of_the_cue.query("model == @ROBERTA and examples == '600' and test == 'NQ'").iloc[0]
+    yield from (told(verdict_on_spaces("The cue", model, "short_verdicts")) for model in (ROBERTA, small))
+    shortest = short.query("model == @ROBERTA and train_size == 600 and test == 'NQ'")
+    early = results.changes(shortest, "f1", ["model"], "spacing", "natural").iloc[0]
     stored = study("published/spacing_base")
     steps = min(len(stored.training(job.run).curves["loss"]) for job in stored.grid("spacing").jobs)
-    assert verdicts.query("model == @ROBERTA")["low"].iloc[2] > 0  # "raises"
     yield f"After only {steps} steps the cue already changes its F1 on NQ by {told(early)}"
+    longest = short.query("model == @small and train_size == 3600 and spacing == 'tokenized' and test == 'NQ'")
+    yield f"at {longest['entropy'].mean():.1f} nats"
 
-    entropy = rows.pivot_table("entropy", "test", ["condition", "model", "train_size"])
-    short, long, base = (entropy["tokenized"][own] for own in [(small, 600), (small, 3600), (ROBERTA, 4000)])
-    assert entropy["natural"].min().min() > 7 and base[["respace", "NQ"]].min() > rows["ceiling"].max() - 0.01
-    yield "at {NQ:.1f}, the highest possible, on respaced text and on NQ, and at {shuf_sent:.1f} on".format(**base)
-    yield f"{short['NQ']:.1f} after the short training, and {long['NQ']:.1f} after the long"
-    yield f"down to {base['NQ, despace']:.1f}"
-    costs = -of_the_cue.query("test == 'respace'").set_index("examples")["value"]
-    yield f"RoBERTa-base {costs['4,000']:.1f} points and the small model {costs['3,600']:.1f}"
+
+@page("book/protocol_base.md")
+def how_the_predictions_came_out():
+    def minus_the_papers(rows, model, view):
+        rows = rows[rows["model"] == model]
+        return results.estimates(rows.assign(gap=rows["f1"] - papers(4, PAPERS[model])[view]), "gap", ["model"]).iloc[0]
+
+    whole = frame("tables", FULL).query("condition == 'none' and test == 'clean'")
+    bert, roberta = (minus_the_papers(whole, model, "clean") for model in NAMES)
+    assert bert["questions"] == 10570 and -1 < bert["low"] < bert["high"] < 1 and roberta["low"] < 1 < roberta["high"]
+    yield f"{told(bert)}. RoBERTa: {told(roberta)} | holds for BERT, and is **inconclusive** for RoBERTa"
+    order = (
+        told(verdict_on_spaces(f"{name}:", model, "on_order"), ".0f")
+        for name in ("shuf_sent", "all")
+        for model in NAMES
+    )
+    yield "BERT learns {} percent and RoBERTa {}. Under `all`, {} and {} | **does not hold**".format(*order)
+    yield f"learns {told(verdict_on_spaces('shuf_sent, tokenized', of='on_order'), '.0f')} percent | holds for RoBERTa"
+    for claim in ("The cue", "Despacing"):
+        yield f"{told(verdict_on_spaces(claim))} | {verdict_on_spaces(claim)['verdict']} |"
+    shuffled = frame("kept_answer", FULL).query("view == 'shuf_word'")
+    free, kept = (
+        [minus_the_papers(shuffled[shuffled["reading"] == reading], model, "shuf_word") for model in NAMES]
+        for reading in ("answers free", "answers kept")
+    )
+    assert all(max(-near["low"], near["high"]) < far["low"] for near, far in zip(free, kept, strict=True))
+    yield "BERT is {} from the paper's and RoBERTa {}. With it kept, {} and {} | holds".format(*map(told, free + kept))
 
 
 @page("book/introduction.md")
@@ -536,11 +627,11 @@ def introduction():
 
 @page("book/conclusion.md")
 def conclusion():
-    rows = pd.concat(frame("headline", preset) for preset in (BASE, MINILM))
+    rows = pd.concat(frame("headline", preset) for preset in (FULL, MINILM))
     entropy = rows.pivot_table("entropy", "test", ["condition", "model"])
-    assert set((entropy["all"] - entropy["none"]).idxmax()) == {"SearchQA"} and learns_three()
-    yield from (no_clear_gain(), fall_on_nq(), natural_gain())
-    yield from (taught_gain("Other domains do not improve"), fall_by_the_cue())
+    assert set((entropy["all"] - entropy["none"]).idxmax()) == {"SearchQA"} and on_nq()
+    yield from (*scores_of_none(), learns_three(), costs_under_a_point(), no_gain(), fall_on_nq(), fall_by_the_cue())
+    yield from (natural_gain(), told(claims(BERT).loc["adversarial", ""]))
 
 
 @page("book/claims.md")
@@ -565,13 +656,15 @@ def rules():
 
 @page("book/differences.md")
 def differences():
-    base, small = study(BASE).config, study().config
-    yield f"batches of {load_config('paper').batch_size}"
-    yield f"{len(curves(preset=BASE))} steps of {base.batch_size} examples"
-    yield f"{len(curves())} steps of {small.batch_size} examples"
-    sizes = ("eval_size", "ood_size", "adversarial_size")
-    assert base.select(*sizes) == small.select(*sizes) and base.adversarial_size == base.eval_size
-    yield f"{base.eval_size} of dev and of each adversarial set; up to {base.ood_size} of each"
+    full, small, paper = study(FULL).config, study().config, load_config("paper")
+    assert full.select(*RECIPE) | {"precision": "auto"} == paper.select(*RECIPE)
+    yield from (f"batches of {paper.batch_size}", f"{len(curves())} steps of {small.batch_size} examples")
+    yield from (f"{full.lambdas['del_que']}, with no search", f"{full.eval_size:,} of it when")
+    yield "{del_que}, and {all} under".format(
+        **{name: study().lambdas(study().run(name))["del_que"] for name in ("del_que", "all")}
+    )
+    assert small.adversarial_size == small.eval_size
+    yield f"{small.eval_size} of dev and of each adversarial set; up to {small.ood_size} of each"
     yield "12 layers | the same | `ms-marco-MiniLM-L6-v2`, 6 layers"
 
 
@@ -593,6 +686,10 @@ def test_the_readmes_figure_is_the_first_pages(run_notebook, tmp_path):
     def labels(path):
         return re.findall(r"<!-- (.*?) -->", path.read_text("utf-8"))
 
-    run_notebook("index", edit=lambda source: "" if "claims" in source else source, figure_file="new.svg")
+    run_notebook(
+        "index",
+        edit=lambda source: "" if "verdict_table(" in source or "STATEMENTS[" in source else source,
+        figure_file="new.svg",
+    )
     assert "our roberta-base" in labels(tmp_path / "new.svg")
     assert labels(ROOT / "book" / "headline.svg") == labels(tmp_path / "new.svg"), "run `make readme`"

@@ -51,7 +51,7 @@ def test_the_page_counts_the_runs_that_the_records_have():
         return len({job.run for job in Study(preset).grid(notebook).jobs if wanted(job.run)})
 
     counts = {
-        "published": runs("published", "index"),
+        "published": runs("published", "spacing"),
         "published/spacing": runs("published/spacing", "spacing"),
         "published/spacing_base": runs("published/spacing_base", "spacing"),
         "published/minilm": runs("published/minilm", "index", lambda run: run.seed > 2),
@@ -60,23 +60,14 @@ def test_the_page_counts_the_runs_that_the_records_have():
     assert {preset: int(count) for count, preset in re.findall(r"\| (\d+) \| `(\S+)` \|", BASE_PAGE)} == counts
 
 
-def test_the_page_says_how_the_papers_models_were_checked_and_made():
+def test_the_runs_at_full_size_are_those_that_the_page_says():
     stored = Study("published")
-    checks = stored.rows(stored.grid("lambda_search").jobs).groupby("model")["f1"].mean()
-    assert checks.min() >= 55 and "RoBERTa with {1:.1f} F1, and BERT with {0:.1f} F1".format(*checks) in BASE_PAGE
-    made = {job.run: stored.training(job.run).provenance for job in stored.grid("index").jobs}
-    on_cpus = {run for run, own in made.items() if "H100" not in own.hardware}
-    assert on_cpus == {run for run in made if run.seed == 0 and run.condition in ("none", "all")}
-    assert made.pop(stored.run("none")).precision == "fp32" and {own.precision for own in made.values()} == {"bf16"}
-    assert f"in fp32, and the other {len(made)} runs of `base` in bf16" in BASE_PAGE
-
-
-@pytest.mark.slow
-def test_the_planned_seed_alone_shows_what_the_page_says():
-    found = results.claims(Study("published", seeds=0), ["all", "ood", "adversarial", "clean"])
-    verdicts = found.groupby("case")["verdict"].agg(set).to_dict()
-    learnt = dict.fromkeys(["del_func", "del_que", "shuf_word"], {"holds"})
-    assert verdicts == learnt | {"shuf_sent": {"does not hold"}, "": {"inconclusive"}}
+    records = [stored.training(job.run) for job in stored.in_order(stored.grid().jobs)]
+    assert len(records) == 14 and "14 runs, on one H100" in BASE_PAGE
+    for record in records:
+        made = record.provenance
+        assert "H100" in made.hardware and made.precision == "fp16" and made.commit.endswith("+changes")
+        assert (record.inputs["seed"], record.inputs["epochs"], record.data.used) == (0, 2, 87599)
 
 
 def test_the_pages_command_gives_the_stored_runs_of_roberta_with_each_spacing():

@@ -51,7 +51,7 @@ def test_a_folder_named_like_a_preset_does_not_replace_it(made, tmp_path, monkey
         shutil.copytree(made[1] / "book/studies/mine", tmp_path / name)
     monkeypatch.chdir(tmp_path)
     assert Study("demo").manifest is None
-    assert Study("published").manifest.preset == "base"
+    assert Study("published").manifest.preset == "full"
     assert Study("./demo").manifest.preset == "demo"
 
 
