@@ -25,10 +25,10 @@ from perturbqa.data.example import subsample
 from perturbqa.metrics import f1
 from perturbqa.model.hardware import Hardware, native_precision
 from perturbqa.model.training import Trainer
-from perturbqa.model.writer import Writer
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
 from perturbqa.study.evaluation import evaluate
+from perturbqa.writing.writer import Writer
 
 Work = Callable[[Sequence[Example]], object]
 Clock = Callable[[], float]

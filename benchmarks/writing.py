@@ -16,8 +16,8 @@ from speed import evaluate_views, race
 
 from perturbqa import Example, PerturbQAError, load_config, locate, read
 from perturbqa.data.example import subsample
-from perturbqa.model.writer import Writer
 from perturbqa.perturbations.view import CLEAN, View
+from perturbqa.writing.writer import Writer
 
 
 @torch.inference_mode()

@@ -9,7 +9,7 @@ from perturbqa.data.example import Example
 from perturbqa.data.readers import read
 from perturbqa.data.sources import locate
 from perturbqa.errors import PerturbQAError
-from perturbqa.model.masked import MaskedModel
+from perturbqa.masked_model import MaskedModel
 from perturbqa.penalties import register_penalty
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import register

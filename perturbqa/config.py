@@ -8,7 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from perturbqa.data.options import GoldAs
 from perturbqa.errors import PerturbQAError, suggestion
-from perturbqa.model.masked import MaskedModel
+from perturbqa.masked_model import MaskedModel
 from perturbqa.penalties import ENTROPY, PENALTIES, penalty_identity
 from perturbqa.perturbations.language import Language, read_word_list
 from perturbqa.perturbations.registry import PAPER, PERTURBATIONS, is_natural, registered

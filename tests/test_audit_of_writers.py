@@ -15,9 +15,9 @@ import perturbqa
 from perturbqa import PerturbQAError, Study, Test
 from perturbqa.auditing.report import summary
 from perturbqa.files import digest
-from perturbqa.model.replies import Reply, reply_row
 from perturbqa.model.revisions import revision_of
 from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.writing.replies import Reply, reply_row
 
 VIEWS = ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]
 EXAMPLES = sample("dev")[:12:2]
@@ -112,9 +112,7 @@ def test_what_counts_as_abstaining(answer, gold, abstains):
 def test_a_loaded_model_is_not_taken_for_a_function(tiny_writer):
     model = transformers.AutoModelForCausalLM.from_pretrained(tiny_writer("gpt2"))
     for arguments in ({"model": model}, {"model": tiny_writer("gpt2"), "baseline": model}):
-        with pytest.raises(
-            PerturbQAError, match="not a GPT2LMHeadModel. Save .*, and give that folder"
-        ):
+        with pytest.raises(PerturbQAError, match="not a GPT2LMHeadModel. Save .*, and give that folder"):
             perturbqa.audit(data="spans.csv", **arguments)
 
 

@@ -118,7 +118,7 @@ def save_tiny_writer(kind, folder):
 
 def script_writers(monkeypatch, follows):
     """Make each causal model that is loaded write by a table: after a token, these logits, or else the end."""
-    from perturbqa.model import writer
+    from perturbqa.writing import writer
 
     load = writer.load_writing_model
 

@@ -20,7 +20,6 @@ from perturbqa.data.sources import SAMPLES
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.intervals import Interval, bounded_mean_interval
-from perturbqa.model.prompts import template_for
 from perturbqa.perturbations.registry import OPTION_CONTROLS
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.presets import settings_in
@@ -29,6 +28,7 @@ from perturbqa.study.datasets import count_shared, shared_note
 from perturbqa.study.job import UNTRAINED, Job, Test
 from perturbqa.study.records import DataUsed, ReplyRows, Rows
 from perturbqa.study.study import Study
+from perturbqa.writing.prompts import template_for
 
 Model = str | Path | Callable[..., Any]
 Kind = Literal["marked", "written", "chosen"]

@@ -14,11 +14,11 @@ from perturbqa.data.choices import chosen_option, option_with_text
 from perturbqa.data.example import Example
 from perturbqa.errors import refusing
 from perturbqa.files import digest
-from perturbqa.model.replies import Reply, after_reasoning, reply_row
 from perturbqa.perturbations.view import View
 from perturbqa.progress import progress_bar
 from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import ReplyRows
+from perturbqa.writing.replies import Reply, after_reasoning, reply_row
 
 
 class Function:

@@ -30,7 +30,7 @@ _STEM = 5  # letters; words that share them, as "invented" and "inventor" do, ar
 
 
 class Guesser(Protocol):
-    """A masked language model. Ours is `perturbqa.model.masked.MaskedModel`."""
+    """A masked language model. Ours is `perturbqa.masked_model.MaskedModel`."""
 
     @property
     def name(self) -> str: ...

@@ -5,9 +5,9 @@ from pathlib import Path
 
 from perturbqa.config import Config
 from perturbqa.data.example import Example
-from perturbqa.model.prompts import chat_frame, prompt_for, reasoning_end
-from perturbqa.model.replies import after_reasoning
 from perturbqa.study.records import ReplyRows
+from perturbqa.writing.prompts import chat_frame, prompt_for, reasoning_end
+from perturbqa.writing.replies import after_reasoning
 
 
 def still_hold(
@@ -19,7 +19,7 @@ def still_hold(
         return False
     # Imported here, so that only a study with such a record waits for torch.
     from perturbqa.model.loading import load_architecture, load_tokenizer
-    from perturbqa.model.writer import ignores_padding
+    from perturbqa.writing.writer import ignores_padding
 
     architecture = load_architecture(model, revision)
     if not ignores_padding(architecture):  # every model was asked in batches

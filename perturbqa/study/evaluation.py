@@ -14,15 +14,15 @@ from perturbqa.model.ahead import ahead
 from perturbqa.model.batching import Row
 from perturbqa.model.prediction import Prediction, chunks, predict, predict_rows, rows_of
 from perturbqa.model.reader import Reader
-from perturbqa.model.replies import reply_row
 from perturbqa.model.steps import must_wait
-from perturbqa.model.writer import Writer
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.view import View
 from perturbqa.progress import progress_bar
 from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import Distribution, ReplyRows, Rows
 from perturbqa.study.spool import Spool
+from perturbqa.writing.replies import reply_row
+from perturbqa.writing.writer import Writer
 
 Shown = list[tuple[Perturbed, bool]]
 """Questions as a view shows them, each with whether the view changed it."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from perturbqa.data.sources import Unavailable
+from perturbqa.masked_model import MaskedModel
 from perturbqa.model.loading import load_model, load_tokenizer, load_writing_model, writes
-from perturbqa.model.masked import MaskedModel
 from perturbqa.study.grid import Grid
 from perturbqa.study.study import Study
 

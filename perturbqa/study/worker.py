@@ -17,7 +17,6 @@ from perturbqa.model.loading import load_tokenizer, writes
 from perturbqa.model.reader import Reader
 from perturbqa.model.steps import require_changes
 from perturbqa.model.training import train
-from perturbqa.model.writer import Writer
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.privacy import public
 from perturbqa.progress import say
@@ -31,6 +30,7 @@ from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
 from perturbqa.study.records import DistributionsRecord, EvaluationRecord, MeasurementRecord, TrainingRecord
 from perturbqa.study.spool import Spool
+from perturbqa.writing.writer import Writer
 
 Weights = Literal["wanted", "kept", "dropped"]  # "wanted" trains again if they are gone
 

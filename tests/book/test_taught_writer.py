@@ -8,8 +8,8 @@ from in_process import run_cells
 from support import as_options, cli, sample
 
 from perturbqa import PerturbQAError, Study, perturb
-from perturbqa.model.writer import Writer
 from perturbqa.study.grid import Notebook
+from perturbqa.writing.writer import Writer
 
 
 @pytest.fixture

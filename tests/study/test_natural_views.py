@@ -11,7 +11,6 @@ from tiny_models import save_tiny_model
 
 import perturbqa
 from perturbqa import MaskedModel, PerturbQAError, Study, load_config
-from perturbqa.model import masked
 from perturbqa.perturbations.registry import NATURAL, PAPER
 
 pytestmark = pytest.mark.usefixtures("cache_folder")
@@ -36,8 +35,10 @@ def test_a_batch_gives_the_whole_words_of_transformers_own_pipeline(mlms, kind):
 
 
 def test_guesses_are_made_in_batches_and_only_once(mlms, monkeypatch):
-    batches, guesses = [], masked._Loaded.guesses
-    monkeypatch.setattr(masked._Loaded, "guesses", lambda *given: batches.append(len(given[1])) or guesses(*given))
+    batches, guesses = [], masked_model._Loaded.guesses
+    monkeypatch.setattr(
+        masked_model._Loaded, "guesses", lambda *given: batches.append(len(given[1])) or guesses(*given)
+    )
     examples = sample("dev")
 
     def questions():

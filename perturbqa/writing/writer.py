@@ -21,8 +21,8 @@ from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.model.hardware import DTYPES, Hardware
 from perturbqa.model.loading import is_out_of_memory, less_memory, load_tokenizer, load_writing_model, quietly
-from perturbqa.model.prompts import Prompt, prompt_for
-from perturbqa.model.replies import REASONING_END, Reply, after_reasoning
+from perturbqa.writing.prompts import Prompt, prompt_for
+from perturbqa.writing.replies import REASONING_END, Reply, after_reasoning
 
 LEAST_FOR_LETTERS = 0.5  # with less, a model would rather write something else than choose
 

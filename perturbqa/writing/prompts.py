@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from perturbqa.config import DEFAULT_PROMPT_LENGTH, Config
 from perturbqa.data.example import Example, Span
 from perturbqa.errors import PerturbQAError, refusing
-from perturbqa.model.replies import REASONING_START
+from perturbqa.writing.replies import REASONING_START
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig

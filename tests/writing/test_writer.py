@@ -13,8 +13,8 @@ from tiny_models import CHAT, SIZES, script_writers
 
 from perturbqa import PerturbQAError, load_config
 from perturbqa.model.loading import load_writing_model
-from perturbqa.model.prompts import CHOOSE, WRITE, encode
-from perturbqa.model.writer import Writer
+from perturbqa.writing.prompts import CHOOSE, WRITE, encode
+from perturbqa.writing.writer import Writer
 
 KINDS = ["t5", "bart", "gpt2", "chat"]
 REAL = ["google/flan-t5-small", "HuggingFaceTB/SmolLM2-135M-Instruct"]

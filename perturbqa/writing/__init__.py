@@ -1,0 +1,1 @@
+"""Models that write their answer or choose an option: their prompts, their replies, and how sure they are."""
