@@ -10,7 +10,7 @@ from support import cli, sample
 from tiny_models import save_tiny_model
 
 import perturbqa
-from perturbqa import MaskedModel, PerturbQAError, Study, load_config
+from perturbqa import MaskedModel, PerturbQAError, Study, load_config, masked_model
 from perturbqa.perturbations.registry import NATURAL, PAPER
 
 pytestmark = pytest.mark.usefixtures("cache_folder")
