@@ -10,11 +10,22 @@ from typing import Any
 
 import numpy as np
 import torch
+from torch.nn.functional import cross_entropy
+from transformers import BatchEncoding
 
 from perturbqa import Config, Example
 from perturbqa.perturbations.view import View
 
 N_BEST = 20
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One step's inputs. Each entropy term has its lambda and its batch."""
+
+    clean: BatchEncoding
+    labels: torch.Tensor
+    terms: list[tuple[float, BatchEncoding]]
 
 
 @dataclass
@@ -49,32 +60,42 @@ class Baseline:
             output = self.model(**{name: encoded[name].to(self.model.device) for name in names})
         return output.start_logits.float(), output.end_logits.float()
 
-    def backward(self, examples: Sequence[Example], lambdas: Mapping[str, float], seed: int, epoch: int) -> float:
-        """Eq. 5, one batch per term. Each is differentiated at once, so that only one graph is in memory."""
-        encoded = self.encode(examples)
-        labels = torch.tensor(_labels(encoded, examples), device=self.model.device)
-        start, end = self.logits(encoded)
-        loss = torch.nn.functional.cross_entropy(start, labels[:, 0]) + torch.nn.functional.cross_entropy(
-            end, labels[:, 1]
-        )
-        loss.backward()
-        total = loss.item()
+    def prepare(self, examples: Sequence[Example], lambdas: Mapping[str, float], seed: int, epoch: int) -> Prepared:
+        """Perturb and tokenize one step."""
+        clean = self.encode(examples)
+        terms = []
         for name, weight in lambdas.items():
             perturbed = [View(name)(example, seed, epoch) for example in examples]
-            changed = [Example(p.original.id, p.question, p.context) for p in perturbed if p.changed]
-            if changed:
-                term = -weight * entropy(*self.logits(self.encode(changed))).mean()
-                term.backward()
-                total += term.item()
+            if changed := [Example(p.original.id, p.question, p.context) for p in perturbed if p.changed]:
+                terms.append((weight, self.encode(changed)))
+        return Prepared(clean, torch.tensor(_labels(clean, examples)), terms)
+
+    def differentiate(self, step: Prepared) -> torch.Tensor:
+        """Eq. 5, one batch per term. Each is differentiated at once, so that only one graph is in memory."""
+        labels = step.labels.to(self.model.device)
+        start, end = self.logits(step.clean)
+        loss = cross_entropy(start, labels[:, 0]) + cross_entropy(end, labels[:, 1])
+        loss.backward()
+        total = loss.detach()
+        for weight, encoded in step.terms:
+            term = -weight * entropy(*self.logits(encoded)).mean()
+            term.backward()
+            total = total + term.detach()
         return total
 
-    def step(self, examples: Sequence[Example], lambdas: Mapping[str, float], seed: int = 0, epoch: int = 0) -> float:
+    def update(self, step: Prepared) -> torch.Tensor:
         self.model.train()
         self.optimizer.zero_grad()
-        loss = self.backward(examples, lambdas, seed, epoch)
+        loss = self.differentiate(step)
         torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
         self.optimizer.step()
         return loss
+
+    def backward(self, examples: Sequence[Example], lambdas: Mapping[str, float], seed: int, epoch: int) -> float:
+        return self.differentiate(self.prepare(examples, lambdas, seed, epoch)).item()
+
+    def step(self, examples: Sequence[Example], lambdas: Mapping[str, float], seed: int = 0, epoch: int = 0) -> float:
+        return self.update(self.prepare(examples, lambdas, seed, epoch)).item()
 
     @torch.inference_mode()
     def predict(self, examples: Sequence[Example]) -> list[tuple[str, float]]:

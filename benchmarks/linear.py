@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 
 import click
-from speed import Work, evaluate_views, race
+from speed import Work, evaluate_views, our_steps, race
 
 from perturbqa import Reader, load_config, locate, read
 from perturbqa.model.hardware import Hardware
@@ -26,8 +26,7 @@ def main(model: str, rounds: int) -> None:
     }
 
     def stepper(reader: Reader) -> Work:
-        trainer = Trainer(reader, {"shuf_word": 1}, 0)
-        return lambda batch: trainer.step(trainer.prepare(batch, 0, 0), config.learning_rate)
+        return our_steps(Trainer(reader, {"shuf_word": 1}, 0))
 
     result = {}
     for task, work in (("eval", lambda reader: partial(evaluate_views, reader)), ("train", stepper)):

@@ -6,6 +6,7 @@ has a process of its own. Time is its CPU time, and memory its peak above what i
 
 import gzip
 import json
+import math
 import multiprocessing
 import resource
 import sys
@@ -17,6 +18,7 @@ from pathlib import Path
 
 import click
 import transformers
+from speed import evaluate_views
 
 from perturbqa import Reader, load_config, locate, read, train
 from perturbqa.data.example import subsample
@@ -28,6 +30,7 @@ from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.evaluation import evaluate
+from perturbqa.study.spool import Spool
 
 QUESTIONS = 100
 SEARCHQA_QUESTIONS = 17_000
@@ -49,6 +52,12 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
     lambdas = dict.fromkeys(reader.config.perturbations, 1.0)
     examples = subsample(read(locate("squad_dev", data)).examples, questions) if questions else []
     examples = [replace(example, context=" ".join([example.context] * repeats)) for example in examples]
+    spool = Spool()
+    if task == "evaluate again":
+        evaluate_views(tiny_reader(), examples, spool)
+    in_the_model: list[float] = []
+    reader.model.register_forward_pre_hook(lambda *_: in_the_model.append(-time.thread_time()))
+    reader.model.register_forward_hook(lambda *_: in_the_model.append(time.thread_time()))
     loaded, started = peak_megabytes(), time.process_time()
     if task == "prepare":
         datasets = Datasets(reader.config, data)
@@ -58,15 +67,18 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
         trainer.step(trainer.prepare(examples[: reader.config.batch_size], 0, 0), 0.0)
     elif task == "train":
         train(reader, examples, lambdas)
-    elif task == "evaluate":
-        clean = evaluate(reader, examples, View(CLEAN))
-        for name in lambdas:
-            evaluate(reader, examples, View(name), clean)
+    elif task in ("evaluate", "evaluate again"):
+        evaluate_views(reader, examples, spool)
     else:
         examples = read(str(data)).examples
         evaluate(reader, examples, View(CLEAN))
     elapsed = time.process_time() - started
-    return {"questions": len(examples), "seconds": round(elapsed, 1), "megabytes": round(peak_megabytes() - loaded)}
+    return {
+        "questions": len(examples),
+        "seconds": round(elapsed, 1),
+        "seconds_outside_forward": round(elapsed - math.fsum(in_the_model), 2),
+        "megabytes": round(peak_megabytes() - loaded),
+    }
 
 
 def write_full_size_searchqa(source: Path, target: Path) -> None:
@@ -90,6 +102,7 @@ def main(data_dir: Path | None) -> None:
             cases[f"{task}, 1x"] = (task, data_dir, QUESTIONS)
             cases[f"{task}, 10x questions"] = (task, data_dir, 10 * QUESTIONS)
             cases[f"{task}, 10x context"] = (task, data_dir, QUESTIONS, 10)
+        cases["evaluate again, 10x questions"] = ("evaluate again", data_dir, 10 * QUESTIONS)
         cases["SearchQA at full size"] = ("read and evaluate", searchqa)
         results = {}
         with ProcessPoolExecutor(1, multiprocessing.get_context("spawn"), max_tasks_per_child=1) as pool:

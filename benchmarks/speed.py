@@ -1,26 +1,26 @@
 """How much faster perturbqa trains and evaluates than the plain baselines, measured in one run on real SQuAD.
 
-All contenders get the same model, precision, dropout and examples. A timed step includes perturbing, tokenizing and
-the optimizer. Each round draws new examples and rotates the order of the contenders.
+All contenders get the same model, precision, dropout and examples. Each round draws new examples and rotates the order
+of the contenders. On a CPU, a timed step includes perturbing, tokenizing and the optimizer. On a GPU, every contender's
+steps are made and rehearsed beforehand, since any of them could use worker processes and compiles only once.
 """
 
-import copy
 import json
 import math
 import os
 import statistics
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from functools import partial
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import click
 import torch
 from baseline import Baseline
 
-from perturbqa import Example, PerturbQAError, Reader, load_config, locate, read
+from perturbqa import Example, PerturbQAError, Reader, load_config, locate, read, train
 from perturbqa.data.example import subsample
 from perturbqa.metrics import f1
 from perturbqa.model.hardware import Hardware, native_precision
@@ -28,12 +28,38 @@ from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
 from perturbqa.study.evaluation import evaluate
+from perturbqa.study.spool import Spool
 from perturbqa.writing.writer import Writer
 
+T = TypeVar("T")
 Work = Callable[[Sequence[Example]], object]
 Clock = Callable[[], float]
 
 SHARE = 0.25
+RATIOS = {  # the task, our contender, and the one that it is held against
+    "train_vs_padded": ("train", "perturbqa", "padded"),
+    "train_vs_compiled": ("train", "perturbqa", "compiled"),
+    "train_vs_dynamic": ("train", "perturbqa", "dynamic"),
+    "sampled_vs_padded": ("train", "sampled", "padded"),
+    "sampled_vs_exact": ("train", "sampled", "perturbqa"),
+    "none_vs_padded": ("train", "none", "none_padded"),
+    "eval_vs_padded": ("eval", "perturbqa", "padded"),
+    "eval_vs_dynamic": ("eval", "perturbqa", "dynamic"),
+    "eval_again_vs_padded": ("eval", "again", "padded"),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    """How much each contender does in a round."""
+
+    steps: int
+    evaluation_batches: int
+    compiles: bool  # whether training is rehearsed, and the padded baseline also runs under `torch.compile`
+
+
+ON_A_CPU = Scale(steps=1, evaluation_batches=1, compiles=False)
+ON_A_GPU = Scale(steps=14, evaluation_batches=64, compiles=True)
 
 
 def seconds(work: Callable[[], object], clock: Clock = time.perf_counter) -> float:
@@ -58,10 +84,13 @@ def race(
     return times
 
 
-def evaluate_views(reader: Reader | Writer, examples: Sequence[Example]) -> None:
-    clean = evaluate(reader, examples, View(CLEAN))
-    for name in reader.config.perturbations:
-        evaluate(reader, examples, View(name), clean)
+def evaluate_views(reader: Reader | Writer, examples: Sequence[Example], spool: Spool | None = None) -> None:
+    """Score the five dev views. With a spool, a second call is like a study's second run."""
+    clean = None
+    for name in (CLEAN, *reader.config.perturbations):
+        kept = (spool, f"{name} of {len(examples)} from {examples[0].id}") if spool else None
+        rows = evaluate(reader, examples, View(name), clean, kept)
+        clean = clean or rows
 
 
 def evaluate_views_plainly(baseline: Baseline, examples: Sequence[Example]) -> list[float]:
@@ -100,84 +129,157 @@ def evaluation_profile(reader: Reader, examples: Sequence[Example], clock: Clock
     }
 
 
-def waiting_times(trainer: Trainer, batches: list[list[Example]]) -> dict[str, list[float]]:
+def waiting_times(trainer: Trainer, examples: Sequence[Example]) -> dict[str, list[float]]:
     """Seconds by the wall for which a step waits for its windows. The first is left out: nothing runs before it."""
-    times: dict[str, list[float]] = {}
+    batches = in_steps(examples, trainer.reader.config.batch_size)
     steps = [(batch, 0, number) for number, batch in enumerate(batches)]
-    for name, prepared in (
-        ("in_turn", (trainer.prepare(*step) for step in steps)),
-        ("ahead", trainer.prepare_ahead(steps)),
-    ):
-        waits, started = [], time.perf_counter()
+    ways = {"in_turn": (trainer.prepare(*step) for step in steps), "ahead": trainer.prepare_ahead(steps)}
+    times: dict[str, list[float]] = {}
+    for name, prepared in ways.items():
+        waits = []
+        started = time.perf_counter()
         for step in prepared:
             waits.append(time.perf_counter() - started)
             trainer.step(step, 0.0)
+            trainer.reader.hardware.wait()
             started = time.perf_counter()
         times[name] = waits[1:]
     return times
 
 
+def in_steps(examples: Sequence[Example], batch_size: int) -> list[tuple[Example, ...]]:
+    return [tuple(examples[first : first + batch_size]) for first in range(0, len(examples), batch_size)]
+
+
+def stepping(prepare: Callable[[Sequence[Example]], T], take: Callable[[T], object], batch_size: int) -> Work:
+    """Trains on some examples. Steps that it has taken before, in a rehearsal, are not prepared again."""
+    prepared = cache(prepare)
+
+    def work(examples: Sequence[Example]) -> None:
+        for batch in in_steps(examples, batch_size):
+            take(prepared(batch))
+
+    return work
+
+
+def our_steps(trainer: Trainer) -> Work:
+    config = trainer.reader.config
+    take = partial(trainer.step, learning_rate=config.learning_rate)
+    return stepping(partial(trainer.prepare, epoch=0, number=0), take, config.batch_size)
+
+
+def plain_steps(baseline: Baseline, lambdas: dict[str, float]) -> Work:
+    prepare = partial(baseline.prepare, lambdas=lambdas, seed=0, epoch=0)
+    return stepping(prepare, baseline.update, baseline.config.batch_size)
+
+
+def rehearse(contenders: Iterable[Work], batches: list[list[Example]]) -> None:
+    """Do the work once untimed, so that the race finds its inputs made, its code compiled and its graphs recorded."""
+    for work in contenders:
+        for batch in batches:
+            work(batch)
+
+
+def whole_run(reader: Reader, examples: Sequence[Example], lambdas: dict[str, float]) -> dict[str, float]:
+    """`train` as a user calls it on a GPU: with its workers, the check, compiling and recording."""
+    torch.cuda.reset_peak_memory_stats()
+    history = train(reader, examples, lambdas)
+    gigabytes = torch.cuda.max_memory_reserved() / 1e9
+    return {"steps": history.steps, "seconds": round(history.seconds, 1), "gigabytes": round(gigabytes, 1)}
+
+
+def ratios(times: dict[str, dict[str, list[float]]]) -> dict[str, Any]:
+    """The median over the rounds of each ratio whose two sides were timed, and its range."""
+    result: dict[str, Any] = {"spread": {}}
+    for name, (task, ours, theirs) in RATIOS.items():
+        if theirs in times[task]:
+            rounds = [slow / fast for fast, slow in zip(times[task][ours], times[task][theirs], strict=True)]
+            result[name] = round(statistics.median(rounds), 2)
+            result["spread"][name] = [round(min(rounds), 2), round(max(rounds), 2)]
+    return result
+
+
 def measure(
-    data_dir: Path | None, model: str, rounds: int, batch_size: int, precision: str, clock: Clock
+    data_dir: Path | None,
+    model: str,
+    rounds: int,
+    batch_size: int,
+    precision: str,
+    clock: Clock,
+    scale: Scale | None = None,
 ) -> dict[str, Any]:
-    config = load_config("paper", precision=precision, batch_size=batch_size)
+    config = load_config("paper", precision=precision, batch_size=batch_size, epochs=1)
     lambdas = dict.fromkeys(config.perturbations, 0.1)
-    reader = Reader.load(model, config, new_head_seed=0)
-    hardware = reader.hardware
+    hardware = Hardware.detect(config)
+    is_gpu = hardware.device.type == "cuda"
+    scale = scale or (ON_A_GPU if is_gpu else ON_A_CPU)
     training_set, dev_set = (read(locate(name, data_dir)).examples for name in ("squad_train", "squad_dev"))
 
-    def batches(examples: list[Example], count: int = rounds) -> list[list[Example]]:
-        return [subsample(examples, count * batch_size)[turn::count] for turn in range(count)]
+    def load(precision: str = hardware.precision, **settings: float) -> Reader:
+        in_precision = replace(hardware, precision=precision)
+        return Reader.load(model, config.changed(**settings), new_head_seed=0, hardware=in_precision)
 
+    def each_round(examples: list[Example], steps: int) -> list[list[Example]]:
+        return [subsample(examples, rounds * steps * batch_size)[turn::rounds] for turn in range(rounds)]
+
+    result: dict[str, Any] = {}
+    if is_gpu:  # first, while it has the GPU to itself
+        result["sampled_run"] = whole_run(load(entropy_share=SHARE), training_set, lambdas)
+
+    reader = load()
     baselines = {
-        name: Baseline(copy.deepcopy(reader.model), reader.tokenizer, config, padding, hardware.autocast)
+        name: Baseline(load().model, reader.tokenizer, config, padding, hardware.autocast)
         for name, padding in (("padded", "max_length"), ("dynamic", "longest"))
     }
+    questions = each_round(dev_set, scale.evaluation_batches)
+    again = partial(evaluate_views, load(), spool=Spool())
+    rehearse([again], questions)
     plain = {name: partial(evaluate_views_plainly, baseline) for name, baseline in baselines.items()}
-    times = {"eval": race({"perturbqa": partial(evaluate_views, reader), **plain}, batches(dev_set), clock)}
+    times = {"eval": race({"perturbqa": partial(evaluate_views, reader), "again": again, **plain}, questions, clock)}
 
-    tokens: list[int] = []
+    if scale.compiles:
+        baselines["compiled"] = replace(baselines["padded"], model=torch.compile(load().model))
+    trainers = {
+        "perturbqa": Trainer(reader, lambdas, 0),
+        "sampled": Trainer(load(entropy_share=SHARE), lambdas, 0),
+        "none": Trainer(load(), {}, 0),
+    }
+    training = each_round(training_set, scale.steps)
 
-    def stepper(trainer: Trainer, counted: list[int]) -> Work:
-        return lambda batch: counted.append(
-            trainer.step(trainer.prepare(batch, 0, len(counted)), config.learning_rate).counts["tokens"]
-        )
+    def race_training(contenders: dict[str, Work]) -> dict[str, list[float]]:
+        if scale.compiles:
+            rehearse(contenders.values(), training)
+        return race(contenders, training, clock)
 
-    training = batches(training_set)
-    sampled = Trainer(
-        Reader.load(model, config.model_copy(update={"entropy_share": SHARE}), new_head_seed=0), lambdas, 0
+    times["train"] = race_training(
+        {name: our_steps(trainer) for name, trainer in trainers.items()}
+        | {name: plain_steps(baseline, lambdas) for name, baseline in baselines.items()}
+        | {"none_padded": plain_steps(baselines["padded"], {})}
     )
-    ours = {"perturbqa": stepper(Trainer(reader, lambdas, 0), tokens), "sampled": stepper(sampled, [])}
-    plain = {name: partial(baseline.step, lambdas=lambdas) for name, baseline in baselines.items()}
-    times["train"] = race(ours | plain, training, clock)
+    result |= ratios(times)
+    result["packed"] = all(trainer.engine.is_packed for trainer in trainers.values())
 
-    pairs = {f"{task}_vs_{name}": (own["perturbqa"], own[name]) for task, own in times.items() for name in own}
-    pairs = {name: pair for name, pair in pairs.items() if not name.endswith(("perturbqa", "sampled"))}
-    pairs["sampled_vs_exact"] = times["train"]["sampled"], times["train"]["perturbqa"]
-    result: dict[str, Any] = {"spread": {}}
-    for name, pair in pairs.items():
-        ratios = [slow / fast for fast, slow in zip(*pair, strict=True)]
-        result[name] = round(statistics.median(ratios), 2)
-        result["spread"][name] = [round(min(ratios), 2), round(max(ratios), 2)]
-
-    waits = times["waiting"] = waiting_times(sampled, batches(training_set, rounds + 1))
+    waiting = subsample(training_set, (rounds * scale.steps + 1) * batch_size)
+    waits = times["waiting"] = waiting_times(trainers["sampled"], waiting)
     result["wait_saved_ahead"] = round(1 - sum(waits["ahead"]) / sum(waits["in_turn"]), 3)
+    for trainer in trainers.values():
+        trainer.engine.close()
 
     # Forward and backward make 6 operations per weight and real token. Attention and padding are not counted as work.
     weights = sum(m.weight.numel() for m in reader.model.modules() if isinstance(m, torch.nn.Linear))
-    useful_rate, peak = 6 * weights * sum(tokens[1:]) / sum(times["train"]["perturbqa"]), matmul_rate(hardware, clock)
+    batches = (batch for examples in training for batch in in_steps(examples, batch_size))
+    tokens = sum(trainers["perturbqa"].prepare(batch, 0, 0).counts["tokens"] for batch in batches)
+    useful_rate = 6 * weights * tokens / sum(times["train"]["perturbqa"])
+    peak = matmul_rate(hardware, clock)
     result |= {"matmul_share": round(useful_rate / peak, 2), "matmul_gflops": round(peak / 1e9)}
     if hardware.device.type == "cpu":  # a GPU's layers return before they are done
-        result["eval_profile"] = evaluation_profile(reader, subsample(dev_set, rounds * batch_size), clock)
+        result["eval_profile"] = evaluation_profile(load(), subsample(dev_set, rounds * batch_size), clock)
 
-    result["mixed_precision"], result["mixed_precision_gain"] = native_precision(hardware.device), None
-    if result["mixed_precision"] != "fp32":
-        readers = {
-            name: Reader.load(model, config, new_head_seed=0, hardware=replace(hardware, precision=name))
-            for name in ("fp32", result["mixed_precision"])
-        }
-        steppers = {name: stepper(Trainer(own, lambdas, 0), []) for name, own in readers.items()}
-        exact, mixed = race(steppers, training, clock).values()
+    mixed_precision = native_precision(hardware.device)
+    result |= {"mixed_precision": mixed_precision, "mixed_precision_gain": None}
+    if mixed_precision != "fp32":
+        contenders = {name: our_steps(Trainer(load(name), lambdas, 0)) for name in ("fp32", mixed_precision)}
+        exact, mixed = race_training(contenders).values()
         result["mixed_precision_gain"] = round(sum(exact) / sum(mixed), 2)
     setting = {"model": model, "hardware": hardware.describe(), "precision": hardware.precision}
     return result | setting | {"clock": clock.__name__, "rounds": rounds, "batch_size": batch_size, "seconds": times}
@@ -188,7 +290,7 @@ def measure(
 @click.option("--model", default="sentence-transformers/all-MiniLM-L6-v2", show_default=True)
 @click.option("--rounds", type=click.IntRange(1), default=2, show_default=True)
 @click.option("--batch-size", type=click.IntRange(1), default=32, show_default=True)
-@click.option("--precision", default="fp32", show_default=True, help="Of all contenders alike.")
+@click.option("--precision", default="fp32", show_default=True, help="Of all contenders alike. Packing needs bf16.")
 @click.option("--cpu-time", is_flag=True, help="Use one thread and count its CPU time, for cores that are shared.")
 @click.option("--json", "as_json", is_flag=True)
 def main(cpu_time: bool, as_json: bool, **options: Any) -> None:

@@ -31,15 +31,20 @@ def positions():
         yield positions
 
 
-def test_the_speed_benchmark_finds_the_work_that_is_saved(tmp_path, tiny_model, monkeypatch, positions):
+@pytest.mark.parametrize("compiles", [False, True])
+def test_the_speed_benchmark_finds_the_work_that_is_saved(tmp_path, tiny_model, monkeypatch, positions, compiles):
+    monkeypatch.setattr(torch, "compile", lambda model: model)
     monkeypatch.setattr(speed, "native_precision", lambda _: "bf16")
     monkeypatch.setattr(speed, "matmul_rate", lambda *_: 1e9)
     shutil.copy(locate("sample_dev"), tmp_path / "dev-v1.1.json")
     (tmp_path / "train-v1.1.json.gz").write_bytes(gzip.compress(locate("sample_train").read_bytes()))
-    result = speed.measure(tmp_path, str(tiny_model("roberta")), 1, 4, "fp32", positions)
+    result = speed.measure(tmp_path, str(tiny_model("roberta")), 1, 4, "fp32", positions, speed.Scale(1, 1, compiles))
     assert result["train_vs_padded"] / 2 > result["train_vs_dynamic"] > 0.9  # four examples leave little to sort
     assert result["eval_vs_padded"] / 2 > result["eval_vs_dynamic"] > 0.9
     assert result["sampled_vs_exact"] > 1.5  # a quarter of four terms in five is left
+    assert result["sampled_vs_padded"] > result["train_vs_padded"] and result["none_vs_padded"] > 2
+    assert result.get("train_vs_compiled") == (result["train_vs_padded"] if compiles else None)
+    assert result["eval_again_vs_padded"] == result["eval_vs_padded"] and not result["packed"]
     assert result["mixed_precision_gain"] == 1  # it computes the same positions
 
 

@@ -84,6 +84,7 @@ class Graphs:
         torch.cuda.synchronize()
         self._recordings.clear()
         self._pool = torch.cuda.graph_pool_handle()  # a pool ends with its last graph
+        self._stream = torch.cuda.Stream()  # a graph that ends, however late, frees its stream's cuBLAS workspace
         torch.cuda.empty_cache()
 
     @contextmanager

@@ -12,6 +12,7 @@ from functools import cache, partial
 
 import numpy as np
 import torch
+import torch._inductor
 from torch import Tensor
 from transformers import AttentionInterface
 
@@ -204,7 +205,9 @@ def run_layer(layer: torch.nn.Module, hidden: Tensor, query_bounds: Tensor, key_
 @cache
 def compiled_layer() -> Callable[..., Tensor]:
     """The layers share their code, so it is compiled once. Only the sizes that are marked as dynamic may vary."""
-    return torch.compile(run_layer, fullgraph=True, dynamic=False)
+    # This fusion depends on the size, so a run would compile again, with kernels that depend on where it resumed.
+    options = dict.fromkeys({"triton.mix_order_reduction"} & set(torch._inductor.list_options()), False)
+    return torch.compile(run_layer, fullgraph=True, dynamic=False, options=options)
 
 
 def _attend(

@@ -3,6 +3,7 @@
 import copy
 import gc
 import weakref
+from functools import cache
 from types import SimpleNamespace
 
 import pytest
@@ -254,9 +255,14 @@ def test_the_compiled_call_traces_once_for_every_layer_and_size(load_reader, mon
     rows = Trainer(reader, LAMBDAS, 0).prepare(EXAMPLES, 0, 0).rows
     batches = [packed.pack(rows[:count], reader) for count in (1, 7, 20, 50)]
     assert len({batch.inputs["input_ids"].shape for batch in batches}) == 4
-    compile_with = torch.compile
-    monkeypatch.setattr(torch, "compile", lambda *given, **options: compile_with(*given, **options, backend=counter))
-    monkeypatch.setattr(packed, "compiled_layer", simulated_gpu.compiled_layer.__wrapped__)
+    real_compile = torch.compile
+
+    def counted(function, options, **others):
+        real_compile(function, options=options, **others)  # which refuses an option that Inductor lacks
+        return real_compile(function, backend=counter, **others)
+
+    monkeypatch.setattr(torch, "compile", counted)
+    monkeypatch.setattr(packed, "compiled_layer", cache(simulated_gpu.compiled_layer.__wrapped__))
     torch.compiler.reset()
     reader.model.to("meta").train()
     reader.model.qa_outputs._forward_hooks.clear()  # it turns autocast off, which that device lacks
