@@ -7,6 +7,7 @@ parts:
         title: "Tables 3 to 6: ours and the paper's"
       - file: notebooks/tutorial
         title: "Tutorial: teach a model to doubt"
+      - file: book/glossary
   - caption: The paper, run again
     chapters:
       - file: book/introduction
@@ -15,7 +16,7 @@ parts:
       - file: book/method
         sections:
           - file: notebooks/training
-            title: One training run
+            title: The training curves
           - file: notebooks/lambda_search
             title: The lambda search
       - file: notebooks/human_evaluation
@@ -47,11 +48,8 @@ parts:
   - caption: Check our work
     chapters:
       - file: book/claims
-        sections:
-          - file: book/protocol
-          - file: book/protocol_natural
-          - file: book/protocol_base
-          - file: book/protocol_writers
+      - file: book/protocol
+        title: Our plans
       - file: book/differences
       - file: notebooks/provenance
         title: Provenance

@@ -11,18 +11,63 @@ from IPython import get_ipython
 from IPython.display import display
 
 from perturbqa.config import require_settings
-from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style  # noqa: F401
-from perturbqa.display.findings import Findings  # noqa: F401
-from perturbqa.display.html import paragraph
-from perturbqa.display.origin import about  # noqa: F401
-from perturbqa.display.summary import OwnResult as own_result  # noqa: F401
-from perturbqa.display.tables import interval_table, styled, two_line_table  # noqa: F401
+from perturbqa.data.example import group_of
+from perturbqa.data.sources import title_of
+from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style
+from perturbqa.display.findings import Findings
+from perturbqa.display.html import bullets, code, folded, paragraph
+from perturbqa.display.origin import about, training_preset
+from perturbqa.display.passages import before_and_after, shaded, show_views, views_at_hand
+from perturbqa.display.summary import OwnResult as own_result
+from perturbqa.display.tables import interval_table, styled, two_line_table
+from perturbqa.display.verdicts import STATEMENTS, verdict_table
 from perturbqa.errors import PerturbQAError
+from perturbqa.metrics import f1
+from perturbqa.perturbations.registry import is_natural
+from perturbqa.perturbations.view import View
 from perturbqa.presets import as_settings, load_config, settings_in
-from perturbqa.privacy import public
+from perturbqa.privacy import public, without_folder
 from perturbqa.progress import is_watched_notebook
 from perturbqa.study.grid import assigned, require_parameters
+from perturbqa.study.search import search_jobs, short_size
 from perturbqa.study.study import Study
+
+# Users' copies of the chapters import these, so each is on the API page and stays.
+__all__ = [
+    "PER_MODEL",
+    "STATEMENTS",
+    "Findings",
+    "View",
+    "about",
+    "before_and_after",
+    "bullets",
+    "code",
+    "f1",
+    "flush_drive",
+    "folded",
+    "group_of",
+    "interval_table",
+    "is_natural",
+    "open_study",
+    "own_result",
+    "paragraph",
+    "plot_intervals",
+    "public",
+    "refuse_unknown_parameters",
+    "search_jobs",
+    "shaded",
+    "short_size",
+    "show_views",
+    "stop_unless",
+    "styled",
+    "title_of",
+    "training_preset",
+    "two_line_table",
+    "use_book_style",
+    "verdict_table",
+    "views_at_hand",
+    "without_folder",
+]
 
 _GPU_PRESETS = ("colab", "full", "paper", "t4")
 _PAPERMILLS_OWN = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")

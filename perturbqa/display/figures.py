@@ -24,20 +24,22 @@ _STYLE = {
 
 
 def use_book_style() -> None:
-    """Figures keep their own white ground, so they read the same in light and dark themes."""
+    """Set the style of all figures. They keep a white ground, so they read the same in light and dark themes."""
     sns.set_theme("paper", "whitegrid", "colorblind", rc=_STYLE)
     if get_ipython():
         set_matplotlib_formats("svg")
 
 
 def plot_intervals(found: pd.DataFrame, y: str, hue: str, xlabel: str, reference: float | None = 0) -> Axes:
-    """A dot at each `value` and a bar from `low` to `high`, with a band for each `y` and a colour for each `hue`."""
-    bands, hues = (pd.Index(found[name].unique()) for name in (y, hue))
+    """Draw a dot at each `value` and a bar from `low` to `high`, in a band for each `y` and a colour for each `hue`."""
+    bands = pd.Index(found[y].unique())
+    hues = found[hue].unique()
     _, axes = plt.subplots(figsize=(WIDTH, 1.0 + len(bands) * (0.12 + 0.08 * len(hues))), layout="constrained")
-    for index, (name, own) in enumerate(found.groupby(hue, sort=False)):
-        places = bands.get_indexer(own[y]) + 0.75 * ((index + 0.5) / len(hues) - 0.5)
-        axes.hlines(places, own["low"], own["high"], color=f"C{index}", linewidth=1.8)
-        axes.plot(own["value"], places, "osD^v"[index % 5], color=f"C{index}", label=name, markersize=4.5)
+    for index, (name, intervals) in enumerate(found.groupby(hue, sort=False)):
+        offset_in_band = 0.75 * ((index + 0.5) / len(hues) - 0.5)
+        places = bands.get_indexer(intervals[y]) + offset_in_band
+        axes.hlines(places, intervals["low"], intervals["high"], color=f"C{index}", linewidth=1.8)
+        axes.plot(intervals["value"], places, "osD^v"[index % 5], color=f"C{index}", label=name, markersize=4.5)
     if reference is not None:
         axes.axvline(reference, color="black", linewidth=0.8)
     for band in range(0, len(bands), 2):

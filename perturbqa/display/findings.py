@@ -6,6 +6,7 @@ import regex
 from IPython.display import Markdown, display
 
 from perturbqa.display.html import Html
+from perturbqa.display.links import for_reader
 from perturbqa.display.origin import about
 from perturbqa.display.summary import OwnResult, learnt_nothing
 from perturbqa.display.tables import Table
@@ -37,7 +38,7 @@ class Findings:
 
     def __call__(self, section: str) -> Markdown | None:
         """Return a section of the findings, or None if they were written for other runs."""
-        return Markdown(self._sections[section].strip()) if self.apply else None
+        return Markdown(for_reader(self._sections[section].strip())) if self.apply else None
 
     def opening(self, result: OwnResult | Table | Html) -> None:
         """Show what we found and what made it. Over other runs, their `result` takes the place of our findings."""

@@ -16,6 +16,8 @@ NOT_MATH = "tex2jax_ignore mathjax_ignore"
 
 @dataclass(frozen=True)
 class Html:
+    """Markup that a notebook displays. Whoever makes one has escaped its text."""
+
     markup: str
 
     def __add__(self, other: "Html") -> "Html":
@@ -29,15 +31,29 @@ class Html:
 
 
 def join(parts: Iterable[Html]) -> Html:
+    """Return the parts, one after another."""
     return sum(parts, Html(""))
 
 
 def paragraph(text: str, lead: str = "") -> Html:
-    return Html(f"<p>{f'<strong>{escape(lead)}</strong> ' if lead else ''}{escape(text)}</p>")
+    """Return a paragraph, which may open with a `lead` in bold."""
+    bold = f"<strong>{escape(lead)}</strong> " if lead else ""
+    return Html(f"<p>{bold}{escape(text)}</p>")
 
 
 def bullets(items: Iterable[str]) -> Html:
+    """Return a list with a bullet for each item."""
     return Html(f"<ul>{''.join(f'<li>{escape(item)}</li>' for item in items)}</ul>")
+
+
+def code(text: str) -> Html:
+    """Return a paragraph of code, such as a command."""
+    return Html(f"<p><code>{escape(text)}</code></p>")
+
+
+def folded(summary: str, content: Html) -> Html:
+    """Return one line, which opens to show the content."""
+    return Html(f'<details class="run"><summary>{escape(summary)}</summary>{content.markup}</details>')
 
 
 def listed(items: Iterable[str]) -> str:
@@ -47,7 +63,7 @@ def listed(items: Iterable[str]) -> str:
 
 
 def marked(text: str, span: Span) -> str:
-    """Markup for a text with one span highlighted."""
+    """Return the markup of a text with one span highlighted."""
     before, inside, after = (escape(part) for part in (text[: span[0]], text[slice(*span)], text[span[1] :]))
     return f"{before}<mark>{inside}</mark>{after}" if inside else before + after
 
@@ -63,7 +79,7 @@ def with_interval(interval: Interval, spec: str) -> str:
 
 
 def table(frame: pd.DataFrame, title: str, note: str = "") -> Html:
-    """A titled table of ready-made strings, which scrolls sideways."""
+    """Return a titled table of ready-made strings, which scrolls sideways."""
     flat = frame.rename_axis(columns=None).reset_index()
     body = flat.to_html(index=False, escape=True, border=0, na_rep="–", justify="right")
     footer = f'<p class="note"><small>{escape(note)}</small></p>' if note else ""

@@ -1,6 +1,6 @@
 """The note that says which preset, model and data made a page. All of it comes from the records."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from textwrap import shorten
 from typing import Any
 
@@ -14,7 +14,7 @@ from perturbqa.study.study import Study
 
 
 def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
-    """What made the rows of these jobs. It makes their records first, if there are none."""
+    """Return the note that says what made the rows of these jobs. It first makes any record that they lack."""
     jobs = study.complete(jobs)
     trainings = [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
     one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
@@ -28,24 +28,28 @@ def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
     if tested:
         facts.append(f"Questions in each test: {_questions(tested)}.")
     facts.append(unofficial_note([*(record.data for record in trainings), *tested]))
+    # A few shared questions are a fact. Many are a warning, which stands above.
+    facts += [overlap.note for overlap in study.overlaps(jobs) if not overlap.is_alarming]
     facts.append(f"Its preset is {_preset(study)}." if jobs else f"has the preset {_preset(study)}.")
     note = join([*_warnings(study, jobs), paragraph(" ".join(filter(None, facts)), "This run")])
     return Html(f'<div class="origin">{note.markup}</div>')
 
 
 def unofficial_note(used: Sequence[DataUsed]) -> str:
+    """Return a sentence that names each data set whose file is not the official one, or nothing if all are."""
     names = ", ".join(dict.fromkeys(title_of(data.name) for data in used if data.official is False))
-    return names and f"Not the official file, so compare conditions and not absolute scores: {names}."
+    return f"Not the official file, so compare conditions and not absolute scores: {names}." if names else ""
 
 
 def training_preset(study: Study) -> tuple[str, dict[str, Any]]:
-    """The preset and overrides that make this study's records."""
+    """Return the preset and the overrides that would make this study's records, even if it only reads them."""
     preset = study.manifest.preset if study.manifest else study.preset
     return preset, study.overrides(preset)
 
 
 def _warnings(study: Study, jobs: Sequence[Job]) -> list[Html]:
-    config, parts = study.config, [paragraph("", note) for note in study.leaks(jobs)]
+    config = study.config
+    parts = [paragraph("", note) for note in study.leaks(jobs)]
     used = {test.data for job in jobs for test in job.tests} or {config.dev_data}
     if {config.train_data, *used} & set(SAMPLES):
         sample = "They come from a small, model-written sample, and only show that the machinery works."
@@ -56,14 +60,15 @@ def _warnings(study: Study, jobs: Sequence[Job]) -> list[Html]:
 
 
 def _preset(study: Study) -> str:
-    changes = [f"{name}={shorten(str(own), 200, placeholder=' …')}" for name, own in public(study.overrides()).items()]
+    overrides = public(study.overrides())
+    changes = [f"{name}={shorten(str(value), 200, placeholder=' …')}" for name, value in overrides.items()]
     stored = [f"the stored records of {study.manifest.preset}"] if study.manifest else []
     name = without_folder(study.preset)
     return f"{name} ({'; '.join([*stored, *changes])})" if stored or changes else name
 
 
 def _training(records: Sequence[TrainingRecord]) -> str:
-    def each(values: Any) -> str:
+    def each(values: Iterable[int | str]) -> str:
         return " or ".join(f"{value:,}" if isinstance(value, int) else value for value in sorted(set(values)))
 
     seeds = [str(seed) for seed in sorted({record.inputs["seed"] for record in records})]
@@ -94,5 +99,8 @@ def _data_of(study: Study, run: Run, test: Questions) -> DataUsed:
 
 
 def _questions(tested: Sequence[DataUsed]) -> str:
-    sizes = {data.name: sorted({own.used for own in tested if own.name == data.name}) for data in tested}
-    return ", ".join(f"{title_of(name)} {' or '.join(f'{n:,}' for n in own)}" for name, own in sizes.items())
+    parts = []
+    for name in dict.fromkeys(data.name for data in tested):
+        sizes = sorted({data.used for data in tested if data.name == name})
+        parts.append(f"{title_of(name)} {' or '.join(f'{size:,}' for size in sizes)}")
+    return ", ".join(parts)

@@ -9,7 +9,7 @@ from perturbqa.config import Config
 from perturbqa.data.example import Example
 from perturbqa.display.html import Html, join, marked, paragraph
 from perturbqa.files import digest
-from perturbqa.perturbations.view import CLEAN
+from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.plugins import absent
 from perturbqa.results import words
 from perturbqa.study.job import UNTRAINED, Job
@@ -37,15 +37,19 @@ _TABS = """<style>
 </style>"""
 
 
+def views_at_hand(config: Config) -> list[View]:
+    """Return the perturbations that can be applied here. A published study names a user's, but holds no code."""
+    views = [config.view(name) for name in config.perturbations]
+    return [view for view in views if absent not in view.users_functions.values()]
+
+
 def show_views(config: Config, example: Example, seed: int = 0, others: Sequence[Example] = ()) -> Html:
-    """The example, clean and through each perturbation, with its gold answer marked wherever that survives."""
+    """Show the example, intact and through each perturbation, with its gold answer marked wherever that survives."""
     parts = []
-    for name in (CLEAN, *config.perturbations):
-        if absent in config.view(name).users_functions.values():
-            continue
-        shown = config.view(name).drawing_on(others)(example, seed).example
+    for view in [config.view(CLEAN), *views_at_hand(config)]:
+        shown = view.drawing_on(others)(example, seed).example
         passage = f"<blockquote>{marked(shown.context, shown.spans[0] if shown.spans else (0, 0))}</blockquote>"
-        parts += [paragraph(shown.question or "(no question)", f"{name}:"), Html(passage)]
+        parts += [paragraph(shown.question or "(no question)", f"{view.name}:"), Html(passage)]
     return join(parts)
 
 
@@ -57,20 +61,22 @@ def before_and_after(study: Study, jobs: Sequence[Job], first: str = "shuf_word"
 
 
 def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:
-    """A tab for each view, in which the `results.words` of several runs stand side by side, under these titles.
+    """Show a tab for each view, in which the `results.words` of several runs stand side by side, under these titles.
 
     Of the recorded passages it takes the one on which the first run is surest, so that there is something to shade.
     """
     rows = pd.concat(sides, names=["side", None]).reset_index("side")
     bets = next(iter(sides.values())).groupby(["id", "view"])["start"].max()
     rows = rows[rows["id"] == bets.groupby("id").sum().idxmax()]
-    views, group = list(rows["view"].unique()), digest([*sides, first])
+    views = list(rows["view"].unique())
+    opened = first if first in views else views[0]
+    group = digest([*sides, first])  # so that two sets of tabs on a page do not share their buttons
     tabs = []
     for index, view in enumerate(views):
-        own = rows[rows["view"] == view]
-        question = paragraph(own["question"].iloc[0] or "(none)", "Question:").markup
-        passages = "".join(_side(str(title), side) for title, side in own.groupby("side", sort=False))
-        checked = " checked" * (view == (first if first in views else views[0]))
+        of_view = rows[rows["view"] == view]
+        question = paragraph(of_view["question"].iloc[0] or "(none)", "Question:").markup
+        passages = "".join(_side(str(title), side) for title, side in of_view.groupby("side", sort=False))
+        checked = " checked" if view == opened else ""
         tabs.append(
             f'<input type="radio" name="tabs-{group}" id="tab-{group}-{index}"{checked}>'
             f'<label for="tab-{group}-{index}">{escape(TITLES.get(view, view))}</label>'

@@ -24,7 +24,7 @@ _TWO_SEEDS = (
 
 
 class Table(Styler):
-    """A `Styler`, to which you can add. Its `data` is the table."""
+    """A pandas `Styler` that can also be saved for a paper. Its `data` is the table."""
 
     digits = 1
 
@@ -40,7 +40,7 @@ class Table(Styler):
         inert.to_csv(stem.with_name(f"{stem.name}.csv"), encoding="utf-8-sig")  # or Excel would misread the ±
 
     def to_latex(self, buf: Any = None, **options: Any) -> Any:
-        """Plain LaTeX, which needs no package. The styles of the page are left out."""
+        """Return or write plain LaTeX, which needs no package. The styles of the page are left out."""
         style = self.data.rename_axis([name and _tex(name) for name in self.data.index.names]).style
         style.format(lambda cell: f"{cell:,.{self.digits}f}" if isinstance(cell, float) else _tex(cell), na_rep="--")
         style.format_index(_tex).format_index(_tex, axis="columns")
@@ -67,12 +67,12 @@ def two_line_table(table: pd.DataFrame, caption: str) -> Table:
 def interval_table(
     found: pd.DataFrame, index: str | Sequence[str], columns: str | Sequence[str], caption: str, spec: str = "+.1f"
 ) -> Table:
-    """A pivot of estimates or changes, in which each interval stands under its value."""
+    """Return a pivot of estimates or changes, in which each interval stands under its value."""
 
     def cell(value: float, low: float, high: float) -> str:
         return with_interval(Interval(value, low, high), spec).replace(" [", "\n[")
 
-    labels = [name for own in (index, columns) for name in ([own] if isinstance(own, str) else own)]
+    labels = [*_as_list(index), *_as_list(columns)]
     if found.duplicated(labels).any():
         raise PerturbQAError(f"Two results have the same {', '.join(labels)}; add what tells them apart to the index")
     cells = found.assign(cell=[cell(*row) for row in found[["value", "low", "high"]].to_numpy()])
@@ -82,6 +82,10 @@ def interval_table(
     return two_line_table(table, caption)
 
 
+def _as_list(names: str | Sequence[str]) -> list[str]:
+    return [names] if isinstance(names, str) else list(names)
+
+
 def _attributes(table: pd.DataFrame, *classes: str) -> str:
     """On a phone, the book's style sheet sets the labels of a wide table above their numbers."""
     columns = len(table.columns)
@@ -89,21 +93,21 @@ def _attributes(table: pd.DataFrame, *classes: str) -> str:
     return f'class="{" ".join(names)}" style="--columns:{columns}"'
 
 
-def _label(value: Any) -> str:
+def _label(value: object) -> str:
     """A lambda of 0.001 keeps its digits."""
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
-def _no_formula(label: Any) -> Any:
+def _no_formula(label: object) -> object:
     """A spreadsheet would run a name that starts like a formula."""
     return f"'{label}" if isinstance(label, str) and label.startswith(("=", "+", "-", "@")) else label
 
 
-def _html(value: Any) -> str:
+def _html(value: object) -> str:
     return escape(_label(value))
 
 
-def _tex(value: Any) -> str:
+def _tex(value: object) -> str:
     def spelt(sign: str) -> str:
         if "α" <= sign <= "ω" and sign not in "ος":
             return f"$\\{unicodedata.name(sign).split()[-1].lower().replace('lamda', 'lambda')}$"

@@ -35,19 +35,19 @@ _IN_BOOK = 'class="in-book" style="display:none"'  # the book's style sheet show
 
 
 def verdict_table(claims: pd.DataFrame) -> Html:
-    """From `results.claims`, with a column for each model."""
+    """Show `results.claims` with a row for each claim and a column for each model."""
     header = "".join(f"<th>Ours: {escape(model)}</th>" for model in claims["model"].unique())
     lines = []
-    for name, own in claims.groupby("claim", sort=False):
+    for name, rows in claims.groupby("claim", sort=False):
         statement, chapter, table = STATEMENTS[str(name)]
-        cells = "".join(_cell(cases["verdict"]) for _, cases in own.groupby("model", sort=False))
+        cells = "".join(_cell(cases["verdict"]) for _, cases in rows.groupby("model", sort=False))
         lines.append(f'<tr><td>{statement}</td>{cells}<td {_IN_BOOK}><a href="{chapter}.html">{table}</a></td></tr>')
     head = f"<thead><tr><th>The paper's claim</th>{header}<th {_IN_BOOK}>See</th></tr></thead>"
     return Html(f'<table class="claims">{head}<tbody>{"".join(lines)}</tbody></table>')
 
 
 def verdicts_in_words(claims: pd.DataFrame) -> Html:
-    """From `results.claims`, a paragraph for each claim that the runs test."""
+    """Show `results.claims` as a paragraph for each claim that the runs test."""
     paragraphs = []
     for name, rows in claims[claims["verdict"] != NOT_TESTED].groupby("claim", sort=False):
         by_model = rows.groupby("model", sort=False)["verdict"]

@@ -26,7 +26,7 @@ SHAPES = {
 @pytest.fixture(scope="module")
 def own_parameters(tiny_writer, tmp_path_factory):
     choices = write_choices(tmp_path_factory.mktemp("data") / "choices.json", with_options(sample("dev")[:8:2]))
-    own = {"learning_curve": {"curve_sizes": [2]}, "natural_doubt": {"yours": "near_miss"}}
+    own = {"learning_curve": {"curve_sizes": [2]}, "natural_doubt": {"yours": "del_answer"}}
     own["written_answers"] = {"writers": str(tiny_writer("chat")), "choice_data": str(choices)}
     own["taught_writer"] = {"writers": str(tiny_writer("t5")), "max_answer_length": 3, "precision": "fp32"}
     return lambda name: own.get(name, {})
@@ -53,7 +53,7 @@ def test_on_the_demo_a_chapter_says_that_it_is_not_evidence(run_notebook, tiny, 
     [
         ("adversarial", {"sample_adversarial-clean"}),
         ("other_domains", {"sample_dev-clean", "sample_ood-clean", "sample_tokenized-clean"}),
-        ("training", {"distributions"}),
+        ("training", set()),
     ],
 )
 def test_a_chapter_evaluates_only_what_it_shows(run_notebook, tiny, tmp_path, name, shown):
@@ -95,7 +95,7 @@ def test_the_search_shows_the_scales_of_all_apart_from_the_lambdas(run_notebook,
 def test_the_length_of_training_gets_a_verdict_only_where_there_are_two(run_notebook, tiny):
     for sizes, claims in {"4": 2, "2,4": 3}.items():
         page = run_notebook("spacing", **tiny, spacing_sizes=sizes)
-        assert len(page["verdicts"]) == claims and set(page["rows"]["condition"]) == {"natural", "tokenized"}
+        assert len(page["verdicts"]) == claims and set(page["rows"]["spacing"]) == {"natural", "tokenized"}
 
 
 def test_one_parameter_sets_a_readers_perturbation_beside_the_others(run_notebook, tiny, tmp_path):
@@ -104,7 +104,14 @@ def test_one_parameter_sets_a_readers_perturbation_beside_the_others(run_noteboo
     page = run_notebook("natural_doubt", **tiny, yours="mine.py:shout")
     mine = page["study"]
     assert mine.lambdas(mine.run("shout")) == {"shout": page["your_lambda"]}
-    assert list(page["both"]["condition"]) == ["shout", "del_func", "del_que", "shuf_word", "shuf_sent", "all"]
+    assert list(page["changes"]["condition"].unique()) == [
+        "shout",
+        "del_func",
+        "del_que",
+        "shuf_word",
+        "shuf_sent",
+        "all",
+    ]
     assert list(page["doubt"].index.get_level_values("view")) == ["clean", "shout"]
     assert "shout" in set(page["wins"]["condition"]) and list(page["verdicts"]["claim"]) == [
         "distraction",

@@ -37,7 +37,7 @@ def test_every_chapter_that_trains_begins_with_the_same_parameters_and_uses_them
     notebook = Notebook(ROOT / "notebooks" / f"{name}.ipynb")
     assert notebook.parameters[:6] == FIRST_PARAMETERS
     given = {"models": "my/model", "lambdas": 0.3, "seeds": "4,5", "train_size": 7, "eval_size": 9}
-    config = notebook.grid({"preset": "t4"} | given).study.config
+    config = notebook.grid({"preset": "t4", "settings": {"train_data": "sample_train"}} | given).study.config
     assert (config.models, config.seeds, config.train_size, config.eval_size) == (("my/model",), (4, 5), 7, 9)
     assert set(config.lambdas.values()) == {0.3}
 
@@ -81,7 +81,7 @@ def test_a_chapter_opens_with_the_warning_the_result_the_verdict_and_the_run_and
     ]
     places = [text.index(part) for part in order]
     assert places == sorted(places) and places[0] < 30
-    assert "paper's RoBERTa" in text and "del_que" not in text + page["drawn"]
+    assert "paper's RoBERTa" in text and "del_que" not in text[places[-1] :] + page["drawn"]
 
 
 def test_no_code_but_the_parameters_stands_open_above_a_chapters_opening():

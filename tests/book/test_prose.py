@@ -51,7 +51,7 @@ def prose_of(path):
         text = " ".join(re.findall(r"(?s)\A.*?(?=```)|## Findings.*?## |## Limits\n\n- .*?\n- ", text))
     if path == "book/differences.md":  # the rest states settings
         text = text.partition("## Perturbations")[0]
-    if path == "book/protocol_base.md":  # the rest states plans
+    if path == "book/protocol.md":  # the rest states plans
         text = re.search(r"(?s)### How the predictions came out.*?(?=## )", text)[0]
     return " ".join(re.sub(r"(?m)^>|&nbsp;", " ", text).replace("−", "-").split())
 
@@ -274,7 +274,7 @@ def training():
         assert run["entropy/shuf_sent"][6:].is_monotonic_increasing  # "still rising"
         assert run["cross_entropy"][1:].diff()[1:].idxmin() == 5  # "the step halfway"
     assert roberta["entropy/shuf_sent"].idxmin() < 4 and bert["entropy/shuf_sent"].idxmin() >= 5
-    yield from (f"at most {2 * math.log(study().config.max_length):.1f} nats", "above 11.5 nats")
+    yield from (f"ceiling of {2 * math.log(study().config.max_length):.1f}", "above 11.5 nats")
     yield f"to {roberta['entropy/shuf_sent'][9]:.1f} nats in RoBERTa and {bert['entropy/shuf_sent'][9]:.1f} in"
     yield f"ends at {roberta['cross_entropy'][9]:.1f}, against {tenths(None, 'none')['cross_entropy'][9]:.1f} with"
 
@@ -385,7 +385,8 @@ def learning_curve():
 
 @page("notebooks/natural_doubt.ipynb")
 def natural_doubt():
-    own, near, found = study(NATURAL), "near_miss_local", natural_changes().query("kind != 'familiar'")
+    natural, near, found = study(NATURAL), "near_miss_local", natural_changes().query("kind != 'familiar'")
+    yield from ("in 1820?", "in 1975?")  # an example, and no result
     clear = found.query("low > 0 or high < 0")
     assert clear[["kind", "condition"]].to_numpy().tolist() == [["foreign", "del_answer"]]
     yield from (f"the control gains {told(clear.iloc[0])}", f"of {len(found)} such intervals")
@@ -393,9 +394,9 @@ def natural_doubt():
     chapter = cells_of("natural_doubt")
     assert list(chapter["verdicts"]["verdict"]) == ["inconclusive", "holds", "inconclusive", "inconclusive"]
     yield from (f"{natural_gain()} against", f"{natural_gain('foreign')} in other domains")
-    yield f"highest, at {natural_gain(condition='mlm_question')}"
+    yield f"furthest right, at {natural_gain(condition='mlm_question')}"
 
-    words = pd.concat(results.words(own, own.run(name)) for name in ("none", near))
+    words = pd.concat(results.words(natural, natural.run(name)) for name in ("none", near))
     bets = words.query("word == 'industrial'").pivot_table("start", "condition", "view")
     quill, dufray = bets["clean"]["none"], bets[near]
     yield from (f"bets {quill:.0%} on", f"{dufray['none']:.1%} on the same", f"second bet is {dufray[near]:.1%}")
@@ -407,7 +408,7 @@ def natural_doubt():
 
     rows = natural_rows()
     seeds = results.changes(rows, "f1", by=["kind", "seed"], draws=0).query("condition == @near")
-    yield "three seeds: {:+.1f}".format(seeds.query("kind == 'adversarial' and seed < 3")["value"].mean())
+    yield "stood at {:+.1f} after".format(seeds.query("kind == 'adversarial' and seed < 3")["value"].mean())
     wins = chapter["distracted"].groupby("condition")
     yield "{none:.0f}% before training against near misses, and {near_miss_local:.0f}% after".format(**wins.mean())
     (share,) = (
@@ -421,8 +422,8 @@ def natural_doubt():
 
     pilot = frame("pilot", NATURAL).pivot_table("f1", ["condition", "lambda"], "test")
     assert (pilot["clean"] >= pilot["clean"]["none", 0] - 1).all()
-    assert pilot["add-distractor"].idxmax() == (near, own.lambdas(own.run(near))[near])
-    yield f"with a lambda of {own.config.lambdas[near]:g}"
+    assert pilot["add-distractor"].idxmax() == (near, natural.lambdas(natural.run(near))[near])
+    yield f"with a lambda of {natural.config.lambdas[near]:g}"
 
 
 @cache
@@ -589,7 +590,7 @@ def spacing():
     yield f"at {longest['entropy'].mean():.1f} nats"
 
 
-@page("book/protocol_base.md")
+@page("book/protocol.md")
 def how_the_predictions_came_out():
     def minus_the_papers(rows, model, view):
         rows = rows[rows["model"] == model]

@@ -1,4 +1,4 @@
-"""The figures on the protocols' pages, held to the records."""
+"""The figures on the protocol's page, held to the records."""
 
 import math
 import re
@@ -10,7 +10,6 @@ from perturbqa import Study, load_config, results
 from perturbqa.study.grid import Notebook
 
 PAGE = " ".join((ROOT / "book" / "protocol.md").read_text("utf-8").split())
-BASE_PAGE = " ".join((ROOT / "book" / "protocol_base.md").read_text("utf-8").split())
 
 
 @pytest.fixture(scope="module")
@@ -54,16 +53,17 @@ def test_the_page_counts_the_runs_that_the_records_have():
         "published": runs("published", "spacing"),
         "published/spacing": runs("published/spacing", "spacing"),
         "published/spacing_base": runs("published/spacing_base", "spacing"),
-        "published/minilm": runs("published/minilm", "index", lambda run: run.seed > 2),
-        "published/natural": runs("published/natural", "index", lambda run: run.seed > 2 and run.condition != "none"),
+        "published/minilm": runs("published/minilm", "index"),
+        "published/natural": runs("published/natural", "index", lambda run: run.condition != "none"),
+        "published/taught_writer": len(list((ROOT / "book" / "studies" / "taught_writer").rglob("*squad_train*"))),
     }
-    assert {preset: int(count) for count, preset in re.findall(r"\| (\d+) \| `(\S+)` \|", BASE_PAGE)} == counts
+    assert {preset: int(count) for count, preset in re.findall(r"\| (\d+) \| `(\S+)` \|", PAGE)} == counts
 
 
 def test_the_runs_at_full_size_are_those_that_the_page_says():
     stored = Study("published")
     records = [stored.training(job.run) for job in stored.in_order(stored.grid().jobs)]
-    assert len(records) == 14 and "14 runs, on one H100" in BASE_PAGE
+    assert len(records) == 14 and "with the cue: 14 runs" in PAGE
     for record in records:
         made = record.provenance
         assert "H100" in made.hardware and made.precision == "fp16" and made.commit.endswith("+changes")
@@ -71,7 +71,7 @@ def test_the_runs_at_full_size_are_those_that_the_page_says():
 
 
 def test_the_pages_command_gives_the_stored_runs_of_roberta_with_each_spacing():
-    command = BASE_PAGE.partition("reproduce spacing --preset base")[2]
+    command = PAGE.partition("reproduce spacing --preset base")[2]
     notebook, parameters = Notebook.named("spacing"), dict(re.findall(r"-p (\w+) (\S+)", command))
     grid = notebook.grid(
         notebook.with_settings(dict(re.findall(r"--set (\w+)=(\S+)", command)), parameters) | {"preset": "base"}
