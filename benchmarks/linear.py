@@ -9,7 +9,7 @@ from speed import Work, evaluate_views, our_steps, race
 
 from perturbqa import Reader, load_config, locate, read
 from perturbqa.model.hardware import Hardware
-from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 
 @click.command(help=__doc__)
@@ -26,7 +26,7 @@ def main(model: str, rounds: int) -> None:
     }
 
     def stepper(reader: Reader) -> Work:
-        return our_steps(Trainer(reader, {"shuf_word": 1}, 0))
+        return our_steps(trainer_for(reader, {"shuf_word": 1}, 0))
 
     result = {}
     for task, work in (("eval", lambda reader: partial(evaluate_views, reader)), ("train", stepper)):

@@ -25,9 +25,9 @@ from perturbqa.data.example import subsample
 from perturbqa.data.json_values import json_values
 from perturbqa.data.text_file import TextFile
 from perturbqa.model.loading import load_tokenizer
-from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
+from perturbqa.runs.by_name import trainer_for
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.evaluation import evaluate
 from perturbqa.study.spool import Spool
@@ -63,7 +63,7 @@ def measure(task: str, data: Path | None, questions: int = 0, repeats: int = 1) 
         datasets = Datasets(reader.config, data)
         datasets.sha256(reader.config.train_data)
         examples = datasets.for_training(reader.config)
-        trainer = Trainer(reader, lambdas, 0)
+        trainer = trainer_for(reader, lambdas, 0)
         trainer.step(trainer.prepare(examples[: reader.config.batch_size], 0, 0), 0.0)
     elif task == "train":
         train(reader, examples, lambdas)

@@ -27,6 +27,7 @@ from perturbqa.model.hardware import Hardware, native_precision
 from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
+from perturbqa.runs.by_name import trainer_for
 from perturbqa.study.evaluation import evaluate
 from perturbqa.study.spool import Spool
 from perturbqa.writing.writer import Writer
@@ -240,9 +241,9 @@ def measure(
     if scale.compiles:
         baselines["compiled"] = replace(baselines["padded"], model=torch.compile(load().model))
     trainers = {
-        "perturbqa": Trainer(reader, lambdas, 0),
-        "sampled": Trainer(load(entropy_share=SHARE), lambdas, 0),
-        "none": Trainer(load(), {}, 0),
+        "perturbqa": trainer_for(reader, lambdas, 0),
+        "sampled": trainer_for(load(entropy_share=SHARE), lambdas, 0),
+        "none": trainer_for(load(), {}, 0),
     }
     training = each_round(training_set, scale.steps)
 
@@ -278,7 +279,7 @@ def measure(
     mixed_precision = native_precision(hardware.device)
     result |= {"mixed_precision": mixed_precision, "mixed_precision_gain": None}
     if mixed_precision != "fp32":
-        contenders = {name: our_steps(Trainer(load(name), lambdas, 0)) for name in ("fp32", mixed_precision)}
+        contenders = {name: our_steps(trainer_for(load(name), lambdas, 0)) for name in ("fp32", mixed_precision)}
         exact, mixed = race_training(contenders).values()
         result["mixed_precision_gain"] = round(sum(exact) / sum(mixed), 2)
     setting = {"model": model, "hardware": hardware.describe(), "precision": hardware.precision}

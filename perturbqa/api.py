@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
 
 from perturbqa import metrics
+from perturbqa.data.choices import chosen_options
 from perturbqa.data.columns import columns_of
 from perturbqa.data.example import Example
 from perturbqa.data.frames import all_rows, as_columns, frame_kind, plain, with_cells
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
     from datasets import Dataset
     from pandas import DataFrame
 
-    from perturbqa.model.checkpoints import History
+    from perturbqa.model.curves import History
     from perturbqa.model.prediction import Prediction
     from perturbqa.model.reader import Reader
 
@@ -84,7 +85,8 @@ def score(examples: Data, predictions: Mapping[Any, str], adversarial: bool = Fa
     Rows are read as a file is, so those without an answer are left out, with a note.
     """
     by_id = {str(name): answer for name, answer in predictions.items()}  # a Dataset's ids may be numbers
-    return metrics.score(answered_examples(examples), by_id, adversarial)
+    answered = answered_examples(examples)
+    return metrics.score(answered, by_id | chosen_options(answered, by_id), adversarial)
 
 
 def train(
@@ -96,9 +98,9 @@ def train(
     log_folder: Path = Path("out", "logs"),
 ) -> "History":
     """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""
-    from perturbqa.model import training
+    from perturbqa.runs import by_name
 
-    return training.train(reader, training_examples(examples), lambdas, seed, checkpoint_folder, log_folder)
+    return by_name.train(reader, training_examples(examples), lambdas, seed, checkpoint_folder, log_folder)
 
 
 def predict(reader: "Reader", examples: Data) -> Iterator["Prediction"]:

@@ -12,8 +12,8 @@ from typing import Any
 from perturbqa.data.sources import cache_folder
 from perturbqa.errors import PerturbQAError, refusing
 from perturbqa.files import digest
-from perturbqa.model.revisions import revision_of
 from perturbqa.perturbations.natural import Blank
+from perturbqa.revisions import revision_of
 
 GUESSES = 50
 _BATCH = 32
@@ -53,11 +53,18 @@ class MaskedModel:
 
 class _Loaded:
     def __init__(self, name: str, revision: str) -> None:
-        from perturbqa.model.loading import load_masked_model, load_tokenizer
+        from transformers import AutoModelForMaskedLM
+
+        from perturbqa.model.loading import load_tokenizer, load_weights
 
         folder = Path(name).expanduser()
         source = (folder, None) if folder.is_dir() else (name, revision)
-        self._tokenizer, self._model = tokenizer, _ = load_tokenizer(*source), load_masked_model(*source)
+        self._tokenizer = tokenizer = load_tokenizer(*source)
+        self._model, missing = load_weights(AutoModelForMaskedLM, *source)
+        if missing:
+            raise PerturbQAError(
+                f"{name} cannot be the mlm_model: it lacks weights that guess words, such as {missing[0]}"
+            )
         if None in (tokenizer.cls_token_id, tokenizer.mask_token_id, tokenizer.sep_token_id):
             raise PerturbQAError(f"{name} cannot be the mlm_model: its tokenizer has no mask, first or last token")
         # Tokenizers mark the start of a word in different ways, but all write a space before it.

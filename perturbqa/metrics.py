@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from perturbqa.data.choices import chosen_options
 from perturbqa.data.example import Example, group_of
 
 _WITHOUT_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -24,6 +23,7 @@ class Score:
 
 
 def answer_words(text: str) -> list[str]:
+    """The words that scoring compares: in lower case, without ASCII punctuation and articles."""
     return _ARTICLE.sub(" ", text.lower().translate(_WITHOUT_PUNCTUATION)).split()
 
 
@@ -36,7 +36,8 @@ def f1(prediction: str, answers: Sequence[str]) -> float:
     """The word overlap with the closest accepted answer, from 0 to 1."""
     predicted = Counter(answer_words(prediction))
     best = 0.0
-    for gold in (Counter(answer_words(answer)) for answer in answers):
+    for answer in answers:
+        gold = Counter(answer_words(answer))
         if shared := (predicted & gold).total():
             best = max(best, 2 * shared / (predicted.total() + gold.total()))
     return best
@@ -50,31 +51,34 @@ def worst_variants(ids: Sequence[str], f1s: Sequence[float]) -> list[int]:
     groups: dict[str, list[int]] = defaultdict(list)
     for index, question_id in enumerate(ids):
         groups[group_of(question_id)].append(index)
-    return [
-        min([index for index in members if ids[index] != group] or members, key=lambda index: f1s[index])
-        for group, members in groups.items()
-    ]
+    worst = []
+    for group, members in groups.items():
+        variants = [index for index in members if ids[index] != group]
+        worst.append(min(variants or members, key=lambda index: f1s[index]))
+    return worst
 
 
-def score(examples: Sequence[Example], predictions: Mapping[str, str], adversarial: bool = False) -> Score:
-    """Score answer strings by question id. A question without a prediction scores 0.
+def score(examples: Sequence[Example], predictions: Mapping[str, str | None], adversarial: bool = False) -> Score:
+    """Score answer strings by question id. A question without a prediction scores 0, as does a prediction of None.
 
-    Where a question has options, the prediction is an option's text or letter, and is either right or wrong.
+    Where a question has options, only the right option's very text scores.
     """
-    chosen = chosen_options(examples, predictions)
-    ems, f1s = [], []
+    ems = []
+    f1s = []
     for example in examples:
-        if example.options or example.id not in predictions:
-            is_right = float(chosen.get(example.id) in example.answers)
+        prediction = predictions.get(example.id)
+        if prediction is None or example.options:
+            is_right = float(prediction in example.answers)
             ems.append(is_right)
             f1s.append(is_right)
         else:
-            ems.append(exact_match(predictions[example.id], example.answers))
-            f1s.append(f1(predictions[example.id], example.answers))
-    counted = worst_variants([e.id for e in examples], f1s) if adversarial else list(range(len(examples)))
+            ems.append(exact_match(prediction, example.answers))
+            f1s.append(f1(prediction, example.answers))
+    ids = [example.id for example in examples]
+    counted = worst_variants(ids, f1s) if adversarial else list(range(len(examples)))
     return Score(
         exact_match=100 * sum(ems[index] for index in counted) / len(counted),
         f1=100 * sum(f1s[index] for index in counted) / len(counted),
         n=len(counted),
-        missing=sum(e.id not in predictions for e in examples),
+        missing=sum(question_id not in predictions for question_id in ids),
     )

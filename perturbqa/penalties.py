@@ -2,17 +2,16 @@
 
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from perturbqa.errors import PerturbQAError, first_line
+from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.plugins import Function, Registry
 
-if TYPE_CHECKING:
-    from torch import Tensor
-
 ENTROPY = "entropy"
 PENALTIES = Registry("penalty", reserved=[ENTROPY])
+
+_PROBE_WINDOWS = 16
 
 
 def register_penalty(function: Function | None = None, *, version: object = None) -> Callable[..., Any]:
@@ -25,36 +24,26 @@ def register_penalty(function: Function | None = None, *, version: object = None
     return add if function is None else add(function)
 
 
-def apply_penalty(penalty: Function, logits: "Tensor", mask: "Tensor") -> "Tensor":
-    """`logits` has the shape (windows, 2, positions)."""
-    import torch
-
-    try:
-        values = penalty(*logits.unbind(dim=1), mask)
-    except torch.OutOfMemoryError:
-        raise
-    except Exception as error:
-        cause = f"{type(error).__name__}: {first_line(error)}"
-        raise PerturbQAError(f"Penalty {penalty.__name__!r} failed: {cause}") from error
-    if not torch.is_tensor(values) or values.shape != (len(logits),):
-        got = f"the shape {tuple(values.shape)}" if torch.is_tensor(values) else type(values).__name__
-        raise PerturbQAError(f"Penalty {penalty.__name__!r} returned {got}; return one number for each window")
-    return values
-
-
 def penalty_identity(penalty: Function, positions: int) -> list[str | None]:
-    """Its name, its version, and a digest of its values and gradients on outputs from nearly flat to certain."""
+    """What a run's key holds of a penalty: its name, its version, and a digest of what it gives on fixed logits."""
     import torch
 
-    sharpness = torch.logspace(-1.5, 1.5, 16, dtype=torch.float64)[:, None, None]
-    noise = torch.arange(32.0 * positions, dtype=torch.float64).square().sin().view(16, 2, positions)
-    logits = (sharpness * noise**63).requires_grad_()  # the power leaves a few peaks
-    mask = torch.arange(positions) < torch.tensor([positions, positions // 2] * 8)[:, None]
+    from perturbqa.model.terms import apply_penalty
+
+    # The logits run from nearly flat to certain. The high power leaves a few peaks in the noise.
+    sharpness = torch.logspace(-1.5, 1.5, _PROBE_WINDOWS, dtype=torch.float64)[:, None, None]
+    noise = torch.arange(_PROBE_WINDOWS * 2 * positions, dtype=torch.float64).square().sin()
+    logits = (sharpness * noise.view(_PROBE_WINDOWS, 2, positions) ** 63).requires_grad_()
+    half = _PROBE_WINDOWS // 2
+    lengths = torch.tensor([positions, positions // 2] * half)
+    mask = torch.arange(positions) < lengths[:, None]
+
     with torch.enable_grad():
         values = apply_penalty(penalty, logits, mask)
     if not values.requires_grad or not values.isfinite().all():
         raise PerturbQAError(f"Penalty {penalty.__name__!r} must be finite, and have a gradient in the logits")
     (gradient,) = torch.autograd.grad(values.sum(), logits)
+
     # Few numbers and few digits, since machines round differently.
-    summary = [values[:8].mean(), values[8:].mean(), gradient.norm()]
-    return [penalty.__name__, PENALTIES.versions[id(penalty)], digest([f"{x.item():.5g}" for x in summary])]
+    summary = [values[:half].mean(), values[half:].mean(), gradient.norm()]
+    return [penalty.__name__, PENALTIES.version_of(penalty), digest([f"{number.item():.5g}" for number in summary])]

@@ -1,4 +1,7 @@
-"""The types of settings, which also take their values as a command line or a notebook passes them."""
+"""The types of a study's settings, which also take their values as a command line or a notebook passes them.
+
+The types of numbers are in `model/recipe.py`.
+"""
 
 import json
 import os
@@ -10,14 +13,18 @@ from pydantic import BeforeValidator, Field, TypeAdapter, ValidationError
 
 from perturbqa.data.frames import frame_kind
 from perturbqa.data.sources import locate
+from perturbqa.data.text_file import TextFile
 from perturbqa.errors import PerturbQAError
+from perturbqa.model.recipe import refusal
+from perturbqa.progress import say
 
 _QUOTED = re.compile(r'"(?:[^"\\]|\\["\\])*"')  # may hold a comma
-_ITEM = re.compile(rf"\s*{_QUOTED.pattern}|\s*'[^']*'(?=\s*(?:,|$))|[^,]+")
+_LIST_ITEM = re.compile(rf"\s*{_QUOTED.pattern}|\s*'[^']*'(?=\s*(?:,|$))|[^,]+")
+_BRACKETED = re.compile(r"^\[(.*)\]$|^\((.*)\)$", re.DOTALL)
 
 
-def as_kind(what: str, value: Any, kind: Any) -> Any:
-    """The value as an instance of `kind`, such as `float` or `list[str]`."""
+def as_kind(what: str, value: object, kind: Any) -> Any:
+    """Convert the value to `kind`, such as `float` or `list[str]`. The error for a wrong one begins with `what`."""
     if get_origin(kind) is list:
         kind = Annotated[list[Name] if kind == list[str] else kind, Listed]
     try:
@@ -26,51 +33,51 @@ def as_kind(what: str, value: Any, kind: Any) -> Any:
         raise refusal(what, error) from None
 
 
-def refusal(what: str, error: ValidationError) -> PerturbQAError:
-    problem = error.errors()[0]
-    return PerturbQAError(f"{what} cannot be {problem['input']!r}: {problem['msg'].removeprefix('Value error, ')}")
-
-
-def split_list(value: Any) -> Any:
-    """Command lines pass lists as text, such as `a,b` or `[a, b]`. Text is never iterated letter by letter."""
-    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110 (Path.exists raises on a long text)
-        text = re.sub(r"^\[(.*)\]$|^\((.*)\)$", r"\1\2", value.strip(), flags=re.DOTALL)
-        parts = (part.strip() for part in _ITEM.findall(text))
-        return [json.loads(part) if _QUOTED.fullmatch(part) else part.strip("'\"") for part in parts if part]
-    return [value] if isinstance(value, str | int | float | Path) or frame_kind(value) else value
+def split_list(value: object) -> object:
+    """Make a list of a single value, or of a command line's text, such as `a,b` or `[a, b]`."""
+    # A file's name may hold a comma. `Path.exists` would raise on a long text.
+    if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110
+        text = _BRACKETED.sub(r"\1\2", value.strip())
+        items = (item.strip() for item in _LIST_ITEM.findall(text))
+        return [json.loads(item) if _QUOTED.fullmatch(item) else item.strip("'\"") for item in items if item]
+    is_single = isinstance(value, str | int | float | Path) or frame_kind(value)
+    return [value] if is_single else value
 
 
 def split_pairs(value: Any) -> Any:
-    """Command lines pass mappings as text, such as `{a: 1, b: 5}` or `a=1,b=5`. Anything else is left as it is."""
+    """Make a mapping of a command line's text, such as `{a: 1, b: 5}` or `a=1,b=5`. Anything else is left as it is."""
     if not isinstance(value, str):
         return value
-    pairs = [re.split("[:=]", part, maxsplit=1) for part in value.strip().strip("{}").split(",") if part.strip()]
+    items = [item for item in value.strip().strip("{}").split(",") if item.strip()]
+    pairs = [re.split("[:=]", item, maxsplit=1) for item in items]
     if any(len(pair) != 2 for pair in pairs):
         return value
     return {name.strip(" '\""): text.strip(" '\"") for name, text in pairs}
 
 
-def _as_text(value: Any) -> Any:
-    """A frame is saved to a file, so that records can name it and notebooks can be given it."""
+def read_word_list(path: str) -> list[str]:
+    """Read a file of words that white space, commas or semicolons separate. A `#` begins a comment."""
+    if not Path(path).expanduser().is_file():
+        raise PerturbQAError(f"{path}: no such file of function words")
+    file = TextFile.of(Path(path).expanduser())
+    if file.remark:
+        say(f"{path}: {file.remark}")
+    with file.open() as text:
+        without_comments = re.sub(r"#[^\r\n]*", "", text.read())
+    words = re.findall(r'[^\s,;"]+', without_comments)
+    if not words:
+        raise PerturbQAError(f"{path}: the file lists no function words")
+    return list(dict.fromkeys(words))
+
+
+def _as_name(value: object) -> object:
+    """A path becomes text. A frame is saved to a file, so that records can name it and notebooks can be given it."""
     if frame_kind(value):
         return str(locate(value))
     return str(value) if isinstance(value, Path) else value
 
 
-def _as_optional(value: Any) -> Any:
-    return None if isinstance(value, str) and value.lower() in ("null", "none", "all", "") else _no_flag(value)
-
-
-def _no_flag(value: Any) -> Any:
-    if isinstance(value, bool):  # pydantic would read it as 0 or 1
-        raise ValueError("Input should be a number")
-    return value
-
-
-Listed, Paired, Number = BeforeValidator(split_list), BeforeValidator(split_pairs), BeforeValidator(_no_flag)
-Name = Annotated[str, BeforeValidator(_as_text), Field(min_length=1)]
+Listed = BeforeValidator(split_list)
+Paired = BeforeValidator(split_pairs)
+Name = Annotated[str, BeforeValidator(_as_name), Field(min_length=1)]
 Names = Annotated[tuple[Name, ...], Listed]
-Count = Annotated[int, Number, Field(gt=0)]
-Natural = Annotated[int, Number, Field(ge=0)]
-Positive = Annotated[float, Number, Field(gt=0)]
-Limit = Annotated[Count | None, BeforeValidator(_as_optional)]

@@ -4,7 +4,6 @@
 windows and Eq. 5 are those of our own loop, in `model/training.py`.
 """
 
-from collections import Counter
 from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import replace
@@ -16,7 +15,7 @@ import transformers
 from accelerate.utils import gather_object
 from torch import Tensor
 from torch.utils.data import DataLoader
-from transformers.trainer_utils import EvalLoopOutput
+from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 
 from perturbqa import api
 from perturbqa.data.example import Example
@@ -25,14 +24,15 @@ from perturbqa.model.checks import require_positions
 from perturbqa.model.curves import Tally, Values
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.reader import Reader
-from perturbqa.model.steps import Step, Steps, require_changes, schedule
+from perturbqa.model.steps import Step, StepCutter, require_changes, require_spans
 from perturbqa.model.training import loss, perturb
 from perturbqa.presets import load_config
+from perturbqa.runs.by_name import entropy_terms
 
 # What a script passes in order to tokenize, pad or score by itself.
-_REPLACED = ("data_collator", "compute_loss_func", "compute_metrics", "eval_examples", "post_process_function")
-# Our settings that `TrainingArguments` and the model decide here.
-_DECIDED = ("epochs", "batch_size", "learning_rate", "precision", "trainable_layers", "train_size", "lambdas")
+_REPLACED_OPTIONS = ("data_collator", "compute_loss_func", "compute_metrics", "eval_examples", "post_process_function")
+# Those of our settings that the trainer's arguments and the model decide here.
+_DECIDED_SETTINGS = ("epochs", "batch_size", "learning_rate", "precision", "trainable_layers", "train_size", "lambdas")
 
 
 class EntropyTrainer(transformers.Trainer):
@@ -55,7 +55,7 @@ class EntropyTrainer(transformers.Trainer):
         settings = settings or {}
         _require_usable(model, options, settings)
         examples = [] if train_dataset is None else list(api.training_examples(train_dataset))
-        options = {name: value for name, value in options.items() if name not in _REPLACED}
+        options = {name: value for name, value in options.items() if name not in _REPLACED_OPTIONS}
         super().__init__(model, args, _collate, examples or None, processing_class=processing_class, **options)
         self.args.remove_unused_columns = False  # the model takes none of the columns as they are
 
@@ -68,23 +68,26 @@ class EntropyTrainer(transformers.Trainer):
         self.reader = Reader(model, processing_class, config, hardware)
 
         self.lambdas = dict(lambdas)
-        self._views = [config.view(name).drawing_on(examples) for name in lambdas]
+        self._terms = entropy_terms(config, lambdas, examples)
+        self._penalty = config.users_penalty
         if train_dataset is not None:
-            schedule(examples, config, self.args.seed)  # only for its refusal of examples that have no span
-            for view in self._views:
-                view.require_repeatable(examples)
-                require_changes(view, examples, config, self.args.seed)
-        self._steps = Steps(self.reader, list(lambdas), self.args.seed)
-        self._accumulated: list[Example] = []
-        self._unlogged: list[Values] = []
+            require_spans(examples)
+            for name in lambdas:
+                config.view(name).drawing_on(examples).require_repeatable(examples)
+            require_changes(self._terms, examples, config.epochs, self.args.seed)
+        self._cutter = StepCutter(self.reader, list(lambdas), self.args.seed)
+        self._accumulated: list[Example] = []  # the examples of the step so far
+        self._unlogged: list[Values] = []  # the steps since the last log
 
-    def train(self, *arguments: Any, **options: Any) -> Any:
+    def train(self, *arguments: Any, **options: Any) -> TrainOutput:
         """Train as `Trainer` does, forgetting any step that an interruption left half done."""
         self._accumulated = []
         self._unlogged = []
         return super().train(*arguments, **options)
 
-    def training_step(self, model: torch.nn.Module, inputs: dict[str, Any], num_items_in_batch: Any = None) -> Tensor:
+    def training_step(
+        self, model: torch.nn.Module, inputs: dict[str, Any], num_items_in_batch: Tensor | int | None = None
+    ) -> Tensor:
         """Wait for the last batch of a step, then add the whole step's gradient.
 
         Each term is a mean over all of the step's windows, and no earlier batch knows how many there will be.
@@ -92,24 +95,23 @@ class EntropyTrainer(transformers.Trainer):
         self._accumulated += inputs["examples"]
         if not self.accelerator.sync_gradients:
             return torch.zeros((), device=self.args.device)
-        examples = gather_object(self._accumulated)  # of all processes; `Steps` deals them out again
+        examples = gather_object(self._accumulated)  # those of all processes; the cutter deals them out again
         self._accumulated = []
         epoch = int(self.state.epoch or 0)
-        perturbed = [perturb(self._steps.share_of(examples), view, self.args.seed, epoch) for view in self._views]
-        step = self._steps.cut(examples, perturbed, epoch, self.state.global_step)
-        values = self._backward(model, step).values(self.lambdas, self.reader.config)
+        clean = self._cutter.share_of(examples)
+        perturbed = [perturb(clean, term, self.args.seed, epoch) for term in self._terms]
+        step = self._cutter.cut(examples, perturbed, epoch, self.state.global_step)
+        values = self._backward(model, step).values(self.lambdas, self._penalty)
         self._unlogged.append(values)
         return torch.tensor(values["loss"], device=self.args.device)
 
     def _backward(self, model: torch.nn.Module, step: Step) -> Tally:
         """Leave the gradient of Eq. 5 in the parameters, and return each term's mean over all processes."""
         model.train()
-        rows = Counter(row.term for row in step.rows)
-        sizes = torch.tensor([[rows[term] for term in range(len(step.expected))], step.expected])
-        drawn, expected = self.accelerator.reduce(sizes.to(self.args.device), "sum").tolist()
-        tally = Tally(drawn, expected, Counter(), self.args.device)
+        tally = Tally(step, self.accelerator)
         lambdas = tally.term_sizes.new_tensor(list(self.lambdas.values()))
-        # accelerate averages over these, and our shares are to be added up.
+        entropy_over = self.reader.config.entropy_over
+        # accelerate divides by this to get an average, and our shares are to be added up.
         divisor = self.accelerator.num_processes * self.accelerator.gradient_accumulation_steps
         batches = [batch for _, batch in self.reader.batches(step.rows)]
         for batch in batches:
@@ -117,17 +119,19 @@ class EntropyTrainer(transformers.Trainer):
             with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(model):
                 output = model(**batch.inputs, return_dict=True)
                 logits = torch.stack([output.start_logits, output.end_logits], dim=1)
-                share, measures = loss(logits, batch, tally.term_sizes, lambdas, self.reader.config)
+                share, measures = loss(logits, batch, tally.term_sizes, lambdas, entropy_over, self._penalty)
                 self.accelerator.backward(share * divisor)
             tally.add(batch.terms, measures)
-        tally.means = self.accelerator.reduce(tally.means, "sum")
+        tally.join_processes()
         return tally
 
     def log(self, logs: dict[str, float], start_time: float | None = None) -> None:
         """Beside the loss, log each term's mean over the same steps."""
         if "loss" in logs and self._unlogged:
-            for name in [name for name in self._unlogged[0] if name != "loss"]:
-                if measured := [value for values in self._unlogged if (value := values[name]) is not None]:
+            for name in self._unlogged[0]:
+                curve = [values[name] for values in self._unlogged]
+                measured = [value for value in curve if value is not None]
+                if measured and name != "loss":
                     logs[name] = fmean(measured)
             self._unlogged = []
         super().log(logs, start_time)
@@ -142,13 +146,16 @@ class EntropyTrainer(transformers.Trainer):
     ) -> EvalLoopOutput:
         """Answer each question, for `evaluate` and `predict`. Rows that have answers give exact match and F1."""
         examples = api.each_example(dataloader.dataset)
-        spans = (prediction.span for prediction in api.predict(self.reader, examples))
-        answers = {example.id: example.context[slice(*span)] for example, span in zip(examples, spans, strict=True)}
+        answers = {}
+        for example, prediction in zip(examples, api.predict(self.reader, examples), strict=True):
+            start, end = prediction.span
+            answers[example.id] = example.context[start:end]
         metrics = {}
         if description == "Evaluation" or any(example.answers for example in examples):
-            result = api.score(dataloader.dataset, answers)
-            metrics = {f"{metric_key_prefix}_exact_match": result.exact_match, f"{metric_key_prefix}_f1": result.f1}
-        predictions: Any = [{"id": name, "prediction_text": text} for name, text in answers.items()]
+            score = api.score(dataloader.dataset, answers)
+            metrics = {f"{metric_key_prefix}_exact_match": score.exact_match, f"{metric_key_prefix}_f1": score.f1}
+        # transformers declares arrays here, but only hands them on. These are as SQuAD's metric takes them.
+        predictions: Any = [{"id": question_id, "prediction_text": text} for question_id, text in answers.items()]
         return EvalLoopOutput(predictions, None, metrics, len(examples))
 
 
@@ -157,13 +164,13 @@ def _collate(examples: list[Example]) -> dict[str, list[Example]]:
 
 
 def _require_usable(
-    model: transformers.PreTrainedModel, options: Mapping[str, Any], settings: Mapping[str, Any]
+    model: transformers.PreTrainedModel, options: Mapping[str, object], settings: Mapping[str, object]
 ) -> None:
-    if given := [name for name in (*_REPLACED, "model_init") if options.get(name) is not None]:
+    if given := [name for name in (*_REPLACED_OPTIONS, "model_init") if options.get(name) is not None]:
         raise PerturbQAError(
             f"EntropyTrainer cuts, pads and scores the rows for its one model itself; leave out {', '.join(given)}"
         )
-    if given := [name for name in _DECIDED if name in settings]:
+    if given := [name for name in _DECIDED_SETTINGS if name in settings]:
         raise PerturbQAError(f"{given[0]!r} is no setting of an EntropyTrainer: its own arguments decide that")
     if model.dtype != torch.float32:
         raise PerturbQAError(

@@ -11,7 +11,7 @@ from support import as_rows, cli, sample
 
 import perturbqa
 from perturbqa import PerturbQAError, Study, Test, locate, perturb, predict, read, register, score, train
-from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 EXAMPLES = sample("dev")[::4]
 ROWS = [row | {"title": "Kept"} for row in as_rows(EXAMPLES)]
@@ -140,7 +140,7 @@ def test_an_audit_takes_a_list_of_rows(cache_folder, tmp_path):
 @pytest.mark.parametrize("spacing", ["natural", "tokenized"])
 def test_the_intact_term_is_the_entropy_on_every_clean_window(load_reader, spacing):
     reader = load_reader(spacing=spacing)
-    values, counts = Trainer(reader, {"intact": 0.5}, 0).backward(EXAMPLES, 0, 0)
+    values, counts = trainer_for(reader, {"intact": 0.5}, 0).backward(EXAMPLES, 0, 0)
     entropies = [output.entropy for prediction in predict(reader, EXAMPLES) for output in prediction.outputs]
     assert values["entropy/intact"] == pytest.approx(sum(entropies) / len(entropies), abs=1e-4)
     assert values["loss"] == pytest.approx(values["cross_entropy"] - 0.5 * values["entropy/intact"], abs=1e-4)

@@ -15,8 +15,8 @@ import perturbqa
 from perturbqa import PerturbQAError, Study, Test
 from perturbqa.auditing.report import summary
 from perturbqa.files import digest
-from perturbqa.model.revisions import revision_of
 from perturbqa.perturbations.perturbed import Perturbed
+from perturbqa.revisions import revision_of
 from perturbqa.writing.replies import Reply, reply_row
 
 VIEWS = ["clean", "del_func", "del_que", "shuf_word", "shuf_sent"]

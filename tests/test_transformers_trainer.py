@@ -16,7 +16,7 @@ from trainer import measure
 from transformers import AutoModelForQuestionAnswering, AutoTokenizer, TrainingArguments
 
 from perturbqa import EntropyTrainer, PerturbQAError, locate, predict, register, score
-from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 EXAMPLES = sample("train")[::9][:7]
 ROWS = as_rows(EXAMPLES)
@@ -59,7 +59,7 @@ def test_its_gradient_and_its_log_are_those_of_our_loop(make_trainer, load_reade
     trainer.train()
     reader = load_reader(kind, **WINDOWS)
     assert max(map(len, reader.windows([(x.question, x.context) for x in EXAMPLES]))) > 1
-    values, _ = Trainer(reader, LAMBDAS, 3).backward(EXAMPLES, 0, 0)
+    values, _ = trainer_for(reader, LAMBDAS, 3).backward(EXAMPLES, 0, 0)
     assert_descended(reader.model, trainer.model.state_dict())
     logged = trainer.state.log_history[0]
     assert len(values) == 7 and {name: logged[name] for name in values} == pytest.approx(values, abs=1e-4)
@@ -155,7 +155,7 @@ def test_two_processes_give_the_gradient_of_one(tiny_model, load_reader, monkeyp
     with socket.create_server(("127.0.0.1", 0)) as free:
         shared = {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": free.getsockname()[1], "WORLD_SIZE": 2}
     reader, processes = load_reader("bert", **WINDOWS), []
-    Trainer(reader, LAMBDAS, 3).backward(examples, 0, 0)
+    trainer_for(reader, LAMBDAS, 3).backward(examples, 0, 0)
     for rank in (0, 1):
         for name, value in (shared | {"RANK": rank, "LOCAL_RANK": rank, "LOCAL_WORLD_SIZE": 2}).items():
             monkeypatch.setenv(name, str(value))

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import click
 
-from perturbqa import metrics
+from perturbqa import api
 from perturbqa.commands.options import PATH, data_dir_option, json_option, set_on_defaults
 from perturbqa.config import Config
 from perturbqa.data.choices import chosen_options
@@ -119,7 +119,7 @@ def score(
     """
     reading, answers = Datasets(config, data_dir).reading(file), read_predictions(predictions)
     examples = reading.examples
-    result = metrics.score(examples, answers, adversarial)
+    result = api.score(examples, answers, adversarial)
     if result.missing:
         say(f"Warning: {result.missing} of {len(examples)} questions have no prediction and score 0")
     if foreign := len(answers.keys() - {example.id for example in examples} - set(reading.skipped)):

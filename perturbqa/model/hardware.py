@@ -16,10 +16,10 @@ import torch
 from accelerate import Accelerator
 from accelerate.state import AcceleratorState, GradientState
 
-from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
 from perturbqa.model.ahead import spare_workers
 from perturbqa.model.cpu_kernels import FastLinear
+from perturbqa.model.recipe import Recipe
 from perturbqa.progress import process_count, say
 
 T = TypeVar("T")
@@ -86,7 +86,7 @@ class Hardware:
     workers: int = 0  # processes that prepare inputs. Without a GPU the cores are the model's, and a thread does it
 
     @classmethod
-    def detect(cls, config: Config) -> "Hardware":
+    def detect(cls, config: Recipe) -> "Hardware":
         _suit_varying_shapes()
         os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # `repeatable` needs it before the first product
         accelerator = start_accelerator()

@@ -23,6 +23,7 @@ from perturbqa.model.cuda_graphs import Graphs, Inputs
 from perturbqa.model.reader import Reader
 
 FAMILIES = {"bert", *SHARED_PAD_POSITION}  # embeddings, a stack of layers and a head, with nothing between them
+TOO_LITTLE_MEMORY = "the GPU has too little free memory"
 _ATTENTION = "perturbqa_packed"
 
 _TOKEN_BUDGET = 32768  # holds a step of `all` at the paper's size
@@ -101,12 +102,11 @@ class PackedPasses:
         with _or_cannot_pack("replaying a CUDA graph"):
             return self._graphs(batch.inputs)[:windows, :, :width]
 
-    def shrink(self) -> None:
-        """After memory ran out: drop the graphs, and halve the tokens of one pass."""
+    def shrink(self) -> bool:
+        """After memory ran out, drop the graphs and halve the tokens of one pass. False if too few are left."""
         self.release()
         self.token_budget = min(self.token_budget, self._step_tokens) // 2
-        if self.token_budget < _SMALLEST_BUDGET:
-            raise CannotPack("the GPU has too little free memory")
+        return self.token_budget >= _SMALLEST_BUDGET
 
     def release(self) -> None:
         """Give back the memory of the graphs."""
@@ -206,8 +206,9 @@ def run_layer(layer: torch.nn.Module, hidden: Tensor, query_bounds: Tensor, key_
 def compiled_layer() -> Callable[..., Tensor]:
     """The layers share their code, so it is compiled once. Only the sizes that are marked as dynamic may vary."""
     # This fusion depends on the size, so a run would compile again, with kernels that depend on where it resumed.
-    options = dict.fromkeys({"triton.mix_order_reduction"} & set(torch._inductor.list_options()), False)
-    return torch.compile(run_layer, fullgraph=True, dynamic=False, options=options)
+    fusion = "triton.mix_order_reduction"
+    has_fusion = fusion in torch._inductor.list_options()
+    return torch.compile(run_layer, fullgraph=True, dynamic=False, options={fusion: False} if has_fusion else {})
 
 
 def _attend(

@@ -110,7 +110,7 @@ def best_spans(logits: NDArray[np.float32], usable: NDArray[np.bool_], max_lengt
     reachable = np.take_along_axis(ends, firsts[:, None] + np.arange(max_length), axis=1)
     lasts = firsts + (starts[windows, firsts, None] + reachable).argmax(axis=1)
     spans = zip(firsts.tolist(), lasts.tolist(), strict=True)
-    return [span if exists else None for span, exists in zip(spans, usable.any(axis=1), strict=True)]
+    return [span if exists else None for span, exists in zip(spans, map(np.any, usable), strict=True)]
 
 
 @torch.inference_mode()

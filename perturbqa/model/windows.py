@@ -11,9 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from tokenizers import Tokenizer
 
-from perturbqa.config import Config
 from perturbqa.data.example import Span
 from perturbqa.errors import PerturbQAError
+from perturbqa.model.recipe import Recipe
 
 NO_ANSWER = (0, 0)
 """The label of a window that does not hold the whole answer: the first position, twice."""
@@ -49,7 +49,7 @@ class Window:
 class Windower:
     """Tokenizes without truncation and cuts the windows itself: some tokenizers releases lose overflowing ones."""
 
-    def __init__(self, tokenizer: Any, config: Config) -> None:
+    def __init__(self, tokenizer: Any, config: Recipe) -> None:
         self._config = config
         self._remembered: dict[str, _Tokens] = {}
         self._remembered_characters = 0

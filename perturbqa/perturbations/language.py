@@ -4,16 +4,12 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import regex
 
 from perturbqa.data.example import Example
 from perturbqa.data.scripts import has_own_marks
-from perturbqa.data.text_file import TextFile
-from perturbqa.errors import PerturbQAError
 from perturbqa.perturbations.function_words import FUNCTION_WORDS, normalized
-from perturbqa.progress import say
 
 # English prose has 30 to 45% and its neighbours, which share words such as "in" and "was", under 15%.
 _ENGLISH_SHARE = 0.18
@@ -80,17 +76,3 @@ class Language:
 
 
 ENGLISH = Language()
-
-
-def read_word_list(path: str) -> list[str]:
-    """Words separated by white space, commas or semicolons. A `#` begins a comment."""
-    if not Path(path).expanduser().is_file():
-        raise PerturbQAError(f"{path}: no such file of function words")
-    file = TextFile.of(Path(path).expanduser())
-    if file.remark:
-        say(f"{path}: {file.remark}")
-    with file.open() as text:
-        words = regex.findall(r'[^\s,;"]+', regex.sub(r"#[^\r\n]*", "", text.read()))
-    if not words:
-        raise PerturbQAError(f"{path}: the file lists no function words")
-    return list(dict.fromkeys(words))

@@ -24,6 +24,11 @@ def rotate_options(example: Example, _: Random) -> Perturbed:
     return replace(unchanged, options=example.options[-1:] + example.options[:-1])
 
 
+def options_only(example: Example, rng: Random) -> Perturbed:
+    """Delete the question and the context, which leaves only the options to choose by."""
+    return Perturbed(example, "", "")
+
+
 def refer_to_each_other(options: Sequence[str]) -> bool:
     """Whether an option names others by their letter or place, as "Both A and B" and "All of the above" do.
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from itertools import chain
+from random import Random
 
 import numpy as np
 from numpy.typing import NDArray
@@ -66,6 +67,11 @@ class Perturbed:
         skipped = len(_visible(self.context[: span[0]]))
         places = _visible(self.before_spacing)[skipped : skipped + len(_visible(text))]
         return self.before_spacing[places[0] : places[-1] + 1]
+
+
+def rng_for(example: Example, seed: int, epoch: int) -> Random:
+    """The generator that a perturbation gets. It depends on no other example, so neither does the result."""
+    return Random(f"{seed}/{epoch}/{example.id}")
 
 
 def rearrange(text: str, pieces: Iterable[Piece]) -> tuple[str, CharMap]:

@@ -36,8 +36,8 @@ def load_config(preset: str | Path = "demo", file: str | Path | None = None, **o
         if not (is_stored and plugin in layers[0]["plugins"]) or Path(plugin).expanduser().is_file():
             load_for_study(plugin)
     if is_stored:  # its records are found without the user's functions
-        PERTURBATIONS.stand_in({*layers[0]["perturbations"], *layers[0]["lambdas"]} - registered().keys())
-        PENALTIES.stand_in([layers[0].get("penalty", "entropy")])
+        PERTURBATIONS.add_placeholders({*layers[0]["perturbations"], *layers[0]["lambdas"]} - registered().keys())
+        PENALTIES.add_placeholders([layers[0].get("penalty", "entropy")])
     if "perturbations" in settings:
         listed = [name for name in _names("perturbations", settings) if not is_natural(name, plugins)]
         settings.setdefault("terms_of_all", listed)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from perturbqa.config import RECIPE
+from perturbqa.config import TRAINING_SETTINGS
 from perturbqa.data.sources import title_of
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say
@@ -53,7 +53,7 @@ def _recipe(study: Study) -> dict[str, object]:
     """By content, since two files or models of one name may differ."""
     config = study.config
     recipe = config.select(
-        *RECIPE, "max_answer_length", "entropy_share", "penalty", "spacing", "keep_answer", "language"
+        *TRAINING_SETTINGS, "max_answer_length", "entropy_share", "penalty", "spacing", "keep_answer", "language"
     )
     recipe |= {f"the model {Path(model).name}": study.keys.revision(model) for model in config.models}
     recipe |= {"the training data": study.keys.data(config.train_data), "the dev set": study.keys.data(config.dev_data)}

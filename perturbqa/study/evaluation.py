@@ -14,7 +14,6 @@ from perturbqa.model.ahead import ahead
 from perturbqa.model.batching import Row
 from perturbqa.model.prediction import Prediction, chunks, predict, predict_rows, rows_of
 from perturbqa.model.reader import Reader
-from perturbqa.model.steps import must_wait
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.view import View
 from perturbqa.progress import progress_bar
@@ -77,7 +76,7 @@ def _prepared(
         texts = [Example(perturbed.original.id, perturbed.question, perturbed.context) for perturbed, _ in shown]
         return shown, [rows_of(reader, part) for part in chunks(texts)]
 
-    make = partial(ahead, prepare, list(chunks(examples)), reader.hardware.workers, must_wait([view]))
+    make = partial(ahead, prepare, list(chunks(examples)), reader.hardware.workers, in_turn=not view.runs_ahead)
     if kept is None:
         return make()
     spool, name = kept

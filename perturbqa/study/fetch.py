@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from perturbqa.data.sources import Unavailable
 from perturbqa.masked_model import MaskedModel
-from perturbqa.model.loading import load_model, load_tokenizer, load_writing_model, writes
+from perturbqa.model.loading import load_model, load_tokenizer, writes
 from perturbqa.study.grid import Grid
 from perturbqa.study.study import Study
+from perturbqa.writing.loading import load_writing_model
 
 
 def fetch(study: Study, grid: Grid) -> Iterator[str]:

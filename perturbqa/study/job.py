@@ -9,10 +9,11 @@ from typing import Any, Literal
 
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError, suggestion
+from perturbqa.model.recipe import Limit
 from perturbqa.perturbations.registry import registered
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.privacy import public
-from perturbqa.setting_types import Limit, Name, as_kind, split_pairs
+from perturbqa.setting_types import Name, as_kind, split_pairs
 
 UNTRAINED = "untrained"
 Kind = Literal["familiar", "foreign", "adversarial", "held_out"]

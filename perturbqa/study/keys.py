@@ -9,13 +9,13 @@ from typing import Any
 
 import regex
 
-from perturbqa.config import ASKING, READING, RECIPE, Config
+from perturbqa.config import ASKING, FORWARD_SETTINGS, TRAINING_SETTINGS, Config
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
-from perturbqa.model.revisions import is_writer, revision_of
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.presets import PUBLISHED, TRAINING_PRESETS
+from perturbqa.revisions import is_writer, revision_of
 from perturbqa.study.datasets import Datasets, count_shared
 from perturbqa.study.early_replies import still_hold
 from perturbqa.study.job import UNTRAINED, Measurement, Questions, Run
@@ -84,14 +84,14 @@ class Keys:
     def training(self, run: Run, lambdas: Mapping[str, float]) -> Key:
         config = run.settings(self._config)
         inputs: dict[str, Any] = {"method": self._method(), "revision": self.revision(run.model)}
-        reading = config.select(*READING, "max_answer_length")
+        reading = config.select(*FORWARD_SETTINGS, "max_answer_length")
         if not run.is_trained:
             reading |= config.model_dump(mode="json", include=set(ASKING), exclude_defaults=True)
             return Key(f"{_slug(run.model)}/{UNTRAINED}-{digest(inputs)}/training{SUFFIX}", inputs, reading, run.model)
         views = [config.view(name) for name in lambdas]
         # A list, because the order of the terms decides which random numbers each one gets.
         terms = [[*self._view(view), weight] for view, weight in zip(views, lambdas.values(), strict=True)]
-        inputs |= config.select(*RECIPE) | (self._departures(config) if terms else {})
+        inputs |= config.select(*TRAINING_SETTINGS) | (self._departures(config) if terms else {})
         inputs |= self._loss("with_terms" if terms else "without_terms")
         inputs |= {"seed": run.seed, "data": self.data(config.train_data), "terms": terms}
         label = f"{'all' if len(lambdas) > 1 else next(iter(lambdas), 'none')}-seed{run.seed}"
@@ -218,7 +218,7 @@ class Keys:
         """A user's penalty is known by running it, which a published study need not do."""
         what = f"the penalty {config.penalty}, with entropy_share={config.entropy_share} and {config.max_length} tokens"
         if not self._is_pinned or what not in self.identities:
-            self.identities[what] = config.departures()
+            self.identities[what] = config.entropy_term_changes()
         self.used |= {what} if config.users_penalty else set()
         return self.identities[what]
 

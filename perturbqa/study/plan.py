@@ -9,7 +9,7 @@ from datetime import timedelta
 from functools import cache
 from typing import Any
 
-from perturbqa.config import READING
+from perturbqa.config import FORWARD_SETTINGS
 from perturbqa.data.example import Example
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.progress import say
@@ -20,7 +20,12 @@ from perturbqa.study.study import Study
 
 _SAMPLE = 64  # questions whose tokens are counted
 _TIMING_SECONDS = 4.0
-_SPEED = (*READING, "trainable_layers", "token_budget", "prompt")  # a run that changes one of these is timed anew
+_SPEED = (
+    *FORWARD_SETTINGS,
+    "trainable_layers",
+    "token_budget",
+    "prompt",
+)  # a run that changes one of these is timed anew
 
 
 @dataclass(frozen=True)
@@ -128,11 +133,11 @@ class _Clock:
         return sum(len(window.input_ids) for own in windows for window in own) * len(examples) / len(shown)
 
     def _time_training(self) -> float:
-        from perturbqa.model.training import Trainer
+        from perturbqa.runs.by_name import trainer_for
 
         config = self._study.config
         others = self._study.datasets.for_training(config)
-        trainer = Trainer(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), 0, others)
+        trainer = trainer_for(self._reader, dict.fromkeys(config.perturbations[:1], 1.0), 0, others)
         step = trainer.prepare(others[: config.batch_size], 0, 0)
         with closing(trainer.engine):
             trainer.step(trainer.prepare(others[:1], 0, 0), 0.0)  # the first allocates the optimizer's state

@@ -10,16 +10,16 @@ from typing import Any, Literal
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import filling, remove_matching, remove_partials
-from perturbqa.model.checkpoints import STEP_FILES
-from perturbqa.model.engine import require_trackers
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.loading import load_tokenizer, writes
 from perturbqa.model.reader import Reader
 from perturbqa.model.steps import require_changes
-from perturbqa.model.training import train
 from perturbqa.perturbations.view import CLEAN, View
 from perturbqa.privacy import public
 from perturbqa.progress import say
+from perturbqa.runs.by_name import entropy_terms, train
+from perturbqa.runs.checkpoints import STEP_FILES
+from perturbqa.runs.trackers import require_trackers
 from perturbqa.study import evaluation
 from perturbqa.study.datasets import Datasets
 from perturbqa.study.job import Job, Measurement, Questions, Run
@@ -116,8 +116,8 @@ class Worker:
 
     def _check_training(self, run: Run, config: Config) -> None:
         examples = self.datasets.for_training(config)
-        for name, _ in run.terms:
-            require_changes(config.view(name).drawing_on(examples), examples, config, run.seed)
+        terms = entropy_terms(config, {name: 1.0 for name, _ in run.terms}, examples)
+        require_changes(terms, examples, config.epochs, run.seed)
 
     def _load(self, run: Run, source: str | Path, **options: Any) -> Reader:
         config = run.settings(self.config)
@@ -132,7 +132,7 @@ class Worker:
         if lost := history.counts["answers_in_no_window"]:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
         folder = self.ledger.weights_folder(key)
-        data = self.datasets.describe(reader.config.train_data, len(examples))
+        data = self.datasets.describe(run.settings(self.config).train_data, len(examples))
 
         def save() -> str:
             remove_partials(folder)

@@ -20,7 +20,8 @@ from perturbqa.config import Config
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError, first_line
 from perturbqa.model.hardware import DTYPES, Hardware
-from perturbqa.model.loading import is_out_of_memory, less_memory, load_tokenizer, load_writing_model, quietly
+from perturbqa.model.loading import load_tokenizer, quietly
+from perturbqa.writing.loading import is_out_of_memory, less_memory, load_writing_model
 from perturbqa.writing.prompts import Prompt, prompt_for
 from perturbqa.writing.replies import REASONING_END, Reply, after_reasoning
 

@@ -16,7 +16,7 @@ from in_process import run_cells
 from support import ROOT, paper_table
 
 from perturbqa import Study, load_config, results
-from perturbqa.config import RECIPE
+from perturbqa.config import TRAINING_SETTINGS
 from perturbqa.display.html import with_interval
 from perturbqa.intervals import Interval
 from perturbqa.study.search import ENTROPY_MARGIN
@@ -658,7 +658,7 @@ def rules():
 @page("book/differences.md")
 def differences():
     full, small, paper = study(FULL).config, study().config, load_config("paper")
-    assert full.select(*RECIPE) | {"precision": "auto"} == paper.select(*RECIPE)
+    assert full.select(*TRAINING_SETTINGS) | {"precision": "auto"} == paper.select(*TRAINING_SETTINGS)
     yield from (f"batches of {paper.batch_size}", f"{len(curves())} steps of {small.batch_size} examples")
     yield from (f"{full.lambdas['del_que']}, with no search", f"{full.eval_size:,} of it when")
     yield "{del_que}, and {all} under".format(

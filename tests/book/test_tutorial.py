@@ -7,7 +7,7 @@ import pytest
 from support import ROOT, sample
 from tiny_models import gradient, relative_error
 
-from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 NOTEBOOK = nbformat.read(ROOT / "notebooks" / "tutorial.ipynb", 4)
 THREE = ["del_func", "del_que", "shuf_word"]
@@ -29,7 +29,7 @@ def test_its_gradient_is_the_librarys(run_notebook, tiny_model, load_reader):
     model = copy.deepcopy(reader.model)
     loss, terms = page["loss_of"](model, examples, page["lambdas"])
     loss.backward()
-    values, _ = Trainer(reader, page["lambdas"], page["seed"]).backward(examples, 0, 0)
+    values, _ = trainer_for(reader, page["lambdas"], page["seed"]).backward(examples, 0, 0)
     assert len(terms) == 5 and loss.item() == pytest.approx(values["loss"], abs=1e-4)
     assert relative_error(gradient(model), gradient(reader.model)) < 1e-4
 

@@ -13,7 +13,7 @@ from support import sample
 from tiny_models import SIZES, tokenizer_for
 
 from perturbqa import MaskedModel, PerturbQAError, Reader, load_config, predict, train
-from perturbqa.model.revisions import revision_of
+from perturbqa.revisions import revision_of
 
 CONFIG = load_config("paper", precision="fp32", epochs=1, batch_size=2, max_length=128, overlap=16)
 

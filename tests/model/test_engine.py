@@ -17,8 +17,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from tiny_models import gradient, same_weights
 
 from perturbqa import PerturbQAError, Study, register, train
-from perturbqa.model import engine, training
+from perturbqa.model import training
 from perturbqa.model.training import Trainer
+from perturbqa.runs import trackers
+from perturbqa.runs.by_name import trainer_for
 
 SETTINGS = {"batch_size": 2, "epochs": 1, "learning_rate": 1e-3, "dropout": True}
 EXAMPLES = sample("train")[:6]
@@ -142,7 +144,7 @@ def test_no_tracker_writes_nothing(load_reader, tmp_path, monkeypatch):
 
 
 def test_a_missing_tracker_stops_the_study_before_it_trains(tmp_path, tiny_settings, monkeypatch):
-    monkeypatch.setattr(engine, "get_available_trackers", lambda: ["tensorboard"])
+    monkeypatch.setattr(trackers, "get_available_trackers", lambda: ["tensorboard"])
     monkeypatch.setitem(sys.modules, "wandb", None)
     errors = cli("reproduce", "--out", tmp_path, *as_options(tiny_settings), "--set", "report_to=wandb").stderr
     assert errors.endswith("Error: report_to=wandb needs the package wandb: pip install wandb\n")
@@ -178,11 +180,11 @@ def test_a_users_own_accelerator_and_ours_leave_each_other_alone(load_reader, mo
 
 def test_a_launchers_precision_and_accumulation_are_not_ours(load_reader, monkeypatch):
     plain = load_reader(**SETTINGS)
-    Trainer(plain, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
+    trainer_for(plain, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
     monkeypatch.setenv("ACCELERATE_MIXED_PRECISION", "bf16")
     monkeypatch.setenv("ACCELERATE_GRADIENT_ACCUMULATION_STEPS", "4")
     launched = load_reader(**SETTINGS)
-    Trainer(launched, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
+    trainer_for(launched, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
     assert gradient(launched.model).equal(gradient(plain.model))
 
 

@@ -12,7 +12,7 @@ from support import sample
 from tiny_models import WINDOWS, gradient, mixed_examples, relative_error, same_weights
 
 from perturbqa import PerturbQAError, Study, load_config, train
-from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 LAMBDAS = {"del_que": 1.0, "shuf_word": 0.5}
 
@@ -30,7 +30,7 @@ def test_the_mean_over_every_possible_draw_is_the_exact_gradient(load_reader, na
     reader, examples = load_reader(entropy_share=share, **WINDOWS), mixed_examples()[-4:]
     reference = Baseline(copy.deepcopy(reader.model), reader.tokenizer, reader.config)
     reference.backward(examples, {name: 5.0}, seed=2, epoch=0)
-    trainer, gradients = Trainer(reader, {name: 5.0}, seed=2), []
+    trainer, gradients = trainer_for(reader, {name: 5.0}, seed=2), []
     for step in {seen(trainer, examples, step, 1): step for step in range(40)}.values():
         trainer.backward(examples, 0, step)
         gradients.append(gradient(reader.model))
@@ -45,7 +45,7 @@ def test_draws_are_even_and_follow_from_the_seed_the_step_and_the_term(load_read
     examples = [replace(e, context="the " * n + "end", spans=((0, 3),)) for n, e in enumerate(sample("train")[:4], 1)]
 
     def draws(seed):
-        trainer = Trainer(reader, LAMBDAS, seed)
+        trainer = trainer_for(reader, LAMBDAS, seed)
         rows = (trainer.prepare(examples, 0, step).rows for step in range(400))
         return [tuple(len(row.window.offsets) for row in own if row.term) for own in rows]
 
@@ -58,7 +58,7 @@ def test_draws_are_even_and_follow_from_the_seed_the_step_and_the_term(load_read
 
 def test_the_cross_entropy_sees_every_example(load_reader):
     examples = sample("train")[:8]
-    exact, sampled = (Trainer(load_reader(entropy_share=share), LAMBDAS, 0) for share in (1, 0.25))
+    exact, sampled = (trainer_for(load_reader(entropy_share=share), LAMBDAS, 0) for share in (1, 0.25))
     assert Counter(row.term for row in sampled.prepare(examples, 0, 0).rows) == {0: 8, 1: 2, 2: 2}
     values = [trainer.backward(examples, 0, 0)[0] for trainer in (exact, sampled)]
     assert values[1]["cross_entropy"] == pytest.approx(values[0]["cross_entropy"], abs=1e-5)

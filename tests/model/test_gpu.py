@@ -11,8 +11,8 @@ from tiny_models import gradient, relative_error, same_weights
 from perturbqa import load_config, predict, train
 from perturbqa.model import packed, prediction
 from perturbqa.model.hardware import Hardware
-from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import View
+from perturbqa.runs.by_name import trainer_for
 from perturbqa.study.evaluation import evaluate
 
 pytestmark = pytest.mark.skipif(
@@ -36,7 +36,7 @@ def test_loss_and_gradient_equal_the_padded_baselines_on_the_cpu(load_reader, ki
     assert reader.model.device.type == "cuda"
     reference = on_the_cpu(reader)
     expected = reference.backward(examples, LAMBDAS, seed=3, epoch=1)
-    values, _ = Trainer(reader, LAMBDAS, seed=3).backward(examples, epoch=1, number=0)
+    values, _ = trainer_for(reader, LAMBDAS, seed=3).backward(examples, epoch=1, number=0)
     assert values["loss"] == pytest.approx(expected, abs=1e-4)
     ours, theirs = gradient(reader.model), gradient(reference.model)
     assert (ours - theirs).norm() < 1e-4 * theirs.norm()
@@ -72,7 +72,7 @@ def test_a_repeated_run_and_a_resumed_one_end_with_the_same_weights(load_reader,
 
 def test_running_out_of_memory_shrinks_the_budget_and_keeps_the_gradient(load_reader):
     def backward(reader):
-        Trainer(reader, LAMBDAS, 0).backward(sample("train"), 0, 0)
+        trainer_for(reader, LAMBDAS, 0).backward(sample("train"), 0, 0)
         return gradient(reader.model)
 
     roomy, tight = (load_reader(token_budget=2**18, pad_stand_ins=None) for _ in range(2))
@@ -103,7 +103,7 @@ def test_worker_processes_give_the_rows_of_this_one(load_reader, monkeypatch):
 @pytest.mark.parametrize(("kind", "stand_ins"), [("roberta", 8), ("bert", None)])
 def test_the_packed_gradient_is_the_padded_baselines_on_the_cpu(load_reader, kind, stand_ins, layers):
     reader = load_reader(kind, precision="fp16", pad_stand_ins=stand_ins, trainable_layers=layers)
-    trainer = Trainer(reader, LAMBDAS, 0)
+    trainer = trainer_for(reader, LAMBDAS, 0)
     trainer.engine.scaler.load_state_dict(trainer.engine.scaler.state_dict() | {"scale": 256.0})
     reference = on_the_cpu(reader)
     for count in (8, 3, 20, 8):  # a graph must still be right after others have used its memory
@@ -139,7 +139,7 @@ def test_with_dropout_the_packed_gradient_is_the_slope_of_the_packed_loss(load_r
         if isinstance(module, torch.nn.Dropout):
             module.p = 0.4
     reader.model.train()
-    trainer, examples = Trainer(reader, {}, 0), sample("train")[:8]
+    trainer, examples = trainer_for(reader, {}, 0), sample("train")[:8]
     trainer.engine.scaler.load_state_dict(trainer.engine.scaler.state_dict() | {"scale": 256.0})
     loss, other_masks, same_masks = (trainer.backward(examples, 0, number)[0]["loss"] for number in (0, 1, 0))
     assert trainer.engine.is_packed and loss == same_masks != other_masks
@@ -168,7 +168,7 @@ def test_a_packed_run_resumes_exactly_after_compiling_anew(load_reader, tmp_path
 @packing
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])
 def test_a_packed_step_never_waits_for_the_gpu(load_reader, precision):
-    trainer = Trainer(load_reader(precision=precision, dropout=True), LAMBDAS, 0)
+    trainer = trainer_for(load_reader(precision=precision, dropout=True), LAMBDAS, 0)
     step = trainer.prepare(sample("train")[:8], 0, 0)
     trainer.step(step, 1e-3)
     torch.cuda.set_sync_debug_mode("error")

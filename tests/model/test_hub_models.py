@@ -10,7 +10,7 @@ from safetensors.torch import load_file
 from study.test_hub import MODEL, OLD, hub  # noqa: F401
 
 from perturbqa import PerturbQAError, Reader, load_config
-from perturbqa.model.revisions import revision_of
+from perturbqa.revisions import revision_of
 
 
 @pytest.fixture

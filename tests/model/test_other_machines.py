@@ -30,7 +30,7 @@ def test_training_on_mps_never_asks_for_fused_attention_with_dropout(load_reader
     reader.hardware = on(device, reader.hardware)
     reader.freeze_lower_layers()
     reader.model.train()
-    with reader.training():
+    with reader.training_attention():
         reader.forward(inputs)
     assert rates == [0.1, 0.1] * is_fused
     reader.model.eval()

@@ -19,6 +19,7 @@ from perturbqa.model import hardware, packed
 from perturbqa.model.curves import Tally
 from perturbqa.model.hardware import Hardware
 from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 LAMBDAS = {"del_func": 1.0, "del_que": 5.0, "shuf_word": 0.5, "shuf_sent": 0.1}
 RUN = {"batch_size": 2, "epochs": 1, "learning_rate": 1e-3, "precision": "bf16"}
@@ -62,8 +63,8 @@ def sharpness(start_logits, end_logits, mask):
 def test_the_loss_and_gradient_are_those_of_micro_batches(load_reader, unrounded, kind, settings):
     register_penalty(sharpness)
     plain, ours = (load_reader(kind, precision=name, **settings, **WINDOWS) for name in ("fp32", "bf16"))
-    expected, expected_counts = Trainer(plain, LAMBDAS, 3).backward(mixed_examples(), 1, 0)
-    trainer = Trainer(ours, LAMBDAS, 3)
+    expected, expected_counts = trainer_for(plain, LAMBDAS, 3).backward(mixed_examples(), 1, 0)
+    trainer = trainer_for(ours, LAMBDAS, 3)
     trainer.backward(mixed_examples()[::-1], 1, 0)  # mostly the same graphs, and a gradient that must be forgotten
     values, counts = trainer.backward(mixed_examples(), 1, 0)
     assert trainer.engine.is_packed
@@ -75,7 +76,7 @@ def test_the_gradient_is_that_of_full_padding(load_reader, unrounded):
     reader = load_reader(precision="bf16")
     reference = Baseline(copy.deepcopy(reader.model), reader.tokenizer, reader.config)
     expected = reference.backward(EXAMPLES[:3], LAMBDAS, 0, 0)
-    trainer = Trainer(reader, LAMBDAS, 0)
+    trainer = trainer_for(reader, LAMBDAS, 0)
     assert trainer.backward(EXAMPLES[:3], 0, 0)[0]["loss"] == pytest.approx(expected, abs=1e-4)
     assert trainer.engine.is_packed and relative_error(gradient(reader.model), gradient(reference.model)) < 1e-4
 
@@ -110,7 +111,7 @@ def test_a_resumed_run_ends_with_the_same_weights(load_reader, tmp_path, capsys,
 
 
 def test_steps_have_dropout_and_each_has_its_own_masks(load_reader):
-    trainer = Trainer(load_reader(**RUN, dropout=True), {}, 0)
+    trainer = trainer_for(load_reader(**RUN, dropout=True), {}, 0)
     losses = [trainer.step(trainer.prepare(EXAMPLES[:2], 0, number), 0.0).means[0, 0] for number in (0, 1, 0)]
     assert trainer.engine.is_packed and losses[0] == losses[2] != losses[1]
 
@@ -154,8 +155,8 @@ def test_short_of_memory_it_takes_smaller_passes_and_then_micro_batches(
     load_reader, unrounded, monkeypatch, capsys, room, ends_packed
 ):
     roomy, tight = load_reader(), load_reader(precision="bf16")
-    Trainer(roomy, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
-    trainer, run_layer = Trainer(tight, LAMBDAS, 0), packed.run_layer
+    trainer_for(roomy, LAMBDAS, 0).backward(EXAMPLES, 0, 0)
+    trainer, run_layer = trainer_for(tight, LAMBDAS, 0), packed.run_layer
     trainer.backward(EXAMPLES[:1], 0, 0)
 
     def limited(layer, hidden, *rest):
@@ -217,13 +218,14 @@ def test_a_failure_is_said_and_the_run_is_exactly_the_plain_one(load_reader, mon
 
 
 def test_a_graph_that_fails_later_in_the_run_gives_way_to_micro_batches(load_reader, monkeypatch, capsys):
-    trainer = Trainer(load_reader(**RUN), {}, 0)
+    trainer = trainer_for(load_reader(**RUN), {}, 0)
     trainer.step(trainer.prepare(EXAMPLES[:1], 0, 0), 0.0)
     monkeypatch.setattr(packed, "run_layer", reads_a_value)
     values, _ = trainer.backward(EXAMPLES, 0, 1)
     assert "micro-batches: recording a CUDA graph failed" in capsys.readouterr().err
     assert (
-        values == in_micro_batches(monkeypatch, lambda: Trainer(load_reader(**RUN), {}, 0).backward(EXAMPLES, 0, 1))[0]
+        values
+        == in_micro_batches(monkeypatch, lambda: trainer_for(load_reader(**RUN), {}, 0).backward(EXAMPLES, 0, 1))[0]
     )
 
 
@@ -252,7 +254,7 @@ def test_a_packed_run_leaves_no_weights_to_the_garbage_collector(load_reader):
 def test_the_compiled_call_traces_once_for_every_layer_and_size(load_reader, monkeypatch, unrounded, kind):
     """On the meta device, where torch's own description of the real kernel checks the call and its gradient."""
     reader, counter = load_reader(kind, dropout=True), CompileCounterWithBackend("aot_eager")
-    rows = Trainer(reader, LAMBDAS, 0).prepare(EXAMPLES, 0, 0).rows
+    rows = trainer_for(reader, LAMBDAS, 0).prepare(EXAMPLES, 0, 0).rows
     batches = [packed.pack(rows[:count], reader) for count in (1, 7, 20, 50)]
     assert len({batch.inputs["input_ids"].shape for batch in batches}) == 4
     real_compile = torch.compile

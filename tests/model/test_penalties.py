@@ -10,7 +10,7 @@ from support import sample
 from tiny_models import WINDOWS, gradient, mixed_examples, relative_error
 
 from perturbqa import Example, PerturbQAError, load_config, perturb, register_penalty
-from perturbqa.model.training import Trainer
+from perturbqa.runs.by_name import trainer_for
 
 
 def kl_from_uniform(start_logits, end_logits, mask):
@@ -35,7 +35,7 @@ def test_its_gradient_is_that_of_one_fully_padded_batch(load_reader, kind, stand
     penalty = kl_from_uniform(*reference.logits(encoded), mask).mean()
     (2 * penalty).backward()
 
-    values, _ = Trainer(reader, {"del_que": 2.0}, 0).backward(examples, 0, 0)
+    values, _ = trainer_for(reader, {"del_que": 2.0}, 0).backward(examples, 0, 0)
     assert relative_error(gradient(reader.model), gradient(reference.model)) < 1e-4
     assert values["penalty/del_que"] == pytest.approx(penalty.item(), abs=1e-4)
     assert values["loss"] == pytest.approx(cross_entropy + 2 * penalty.item(), abs=1e-4)
@@ -44,7 +44,9 @@ def test_its_gradient_is_that_of_one_fully_padded_batch(load_reader, kind, stand
 def test_the_curves_still_hold_the_entropy(load_reader):
     register_penalty(kl_from_uniform)
     readers = load_reader(), load_reader(penalty="kl_from_uniform")
-    papers, own = (Trainer(reader, {"del_que": 1.0}, 0).backward(sample("train")[:3], 0, 0)[0] for reader in readers)
+    papers, own = (
+        trainer_for(reader, {"del_que": 1.0}, 0).backward(sample("train")[:3], 0, 0)[0] for reader in readers
+    )
     assert own["entropy/del_que"] == papers["entropy/del_que"] and own.keys() - papers.keys() == {"penalty/del_que"}
 
 
@@ -64,7 +66,7 @@ def test_a_faulty_penalty_is_named(body, message):
         return body(start_logits)
 
     with pytest.raises(PerturbQAError, match=f"Penalty 'mine' .*{message}"):
-        load_config("paper", penalty="mine").departures()
+        load_config("paper", penalty="mine").entropy_term_changes()
 
 
 def test_a_name_must_be_registered_and_of_its_own():

@@ -10,8 +10,8 @@ from support import sample
 from tiny_models import same_weights
 
 from perturbqa import PerturbQAError, read, register, train
-from perturbqa.model import checkpoints
 from perturbqa.model.training import Trainer
+from perturbqa.runs import checkpoints
 
 SETTINGS = {"batch_size": 1, "epochs": 1, "checkpoint_steps": 1, "learning_rate": 1e-3}
 EXAMPLES = sample("train")[:4]

@@ -9,8 +9,8 @@ from support import example, sample
 from tiny_models import WINDOWS, gradient, mixed_examples, relative_error
 
 from perturbqa import PerturbQAError, predict, train
-from perturbqa.model.training import Trainer
 from perturbqa.perturbations.view import View
+from perturbqa.runs.by_name import trainer_for
 
 LAMBDAS = {"del_func": 1.0, "del_que": 5.0, "shuf_word": 0.5, "shuf_sent": 0.1}
 
@@ -21,7 +21,7 @@ def test_loss_and_gradient_equal_one_padded_batch_per_term(load_reader, kind, st
     reader = load_reader(kind, pad_stand_ins=stand_ins, token_budget=budget, **WINDOWS)
     reference = Baseline(copy.deepcopy(reader.model), reader.tokenizer, reader.config)
     expected = reference.backward(mixed_examples(), LAMBDAS, seed=3, epoch=1)
-    values, counts = Trainer(reader, LAMBDAS, seed=3).backward(mixed_examples(), epoch=1, number=0)
+    values, counts = trainer_for(reader, LAMBDAS, seed=3).backward(mixed_examples(), epoch=1, number=0)
     assert values["loss"] == pytest.approx(expected, abs=1e-4)
     assert relative_error(gradient(reader.model), gradient(reference.model)) < 1e-4
     assert (counts["unchanged/shuf_sent"], counts["unchanged/del_que"]) == (1, 0)
@@ -32,7 +32,7 @@ def test_random_stand_ins_estimate_berts_gradient_without_a_fixed_bias(load_read
     examples, lambdas = sample("train")[:2], {"del_que": 1.0}
     reference = Baseline(copy.deepcopy(reader.model), reader.tokenizer, reader.config)
     reference.backward(examples, lambdas, 0, 0)
-    trainer, draws = Trainer(reader, lambdas, 0), []
+    trainer, draws = trainer_for(reader, lambdas, 0), []
     for epoch in range(60):
         trainer.backward(examples, epoch, 0)
         draws.append(gradient(reader.model))
@@ -77,7 +77,7 @@ def test_entropy_over_context_covers_context_tokens_only(load_reader):
     inside = [index for index, part in enumerate(encoded.sequence_ids(0)) if part == 1]
     output = reader.model(**encoded)
     expected = sum(torch.distributions.Categorical(logits=x[0, inside]).entropy() for x in output[:2])
-    values, _ = Trainer(reader, {"del_que": 1.0}, 0).backward([item], 0, 0)
+    values, _ = trainer_for(reader, {"del_que": 1.0}, 0).backward([item], 0, 0)
     assert values["entropy/del_que"] == pytest.approx(expected.item(), abs=1e-4)
     assert next(predict(reader, [replace(item, question="")])).output.ceiling == pytest.approx(
         2 * math.log(len(inside))
@@ -85,14 +85,14 @@ def test_entropy_over_context_covers_context_tokens_only(load_reader):
 
 
 def test_a_term_without_windows_is_left_out(load_reader):
-    values, _ = Trainer(load_reader(), {"shuf_sent": 1.0}, 0).backward([example("One sentence.", "One")], 0, 0)
+    values, _ = trainer_for(load_reader(), {"shuf_sent": 1.0}, 0).backward([example("One sentence.", "One")], 0, 0)
     assert values["entropy/shuf_sent"] is None
     assert values["loss"] == values["cross_entropy"]
 
 
 def test_an_answer_that_fits_no_window_is_counted(load_reader):
     context = " ".join(e.context for e in sample("train")[:5])
-    _, counts = Trainer(load_reader(**WINDOWS), {}, 0).backward([example(context, context[100:-100].strip())], 0, 0)
+    _, counts = trainer_for(load_reader(**WINDOWS), {}, 0).backward([example(context, context[100:-100].strip())], 0, 0)
     assert counts["answers_in_no_window"] == 1
 
 
@@ -122,7 +122,7 @@ def test_running_out_of_memory_shrinks_the_budget_and_keeps_the_gradient(load_re
 
     tight.model.register_forward_pre_hook(limit, with_kwargs=True)
     for reader in (roomy, tight):
-        Trainer(reader, LAMBDAS, 0).backward(sample("train")[:12], 0, 0)
+        trainer_for(reader, LAMBDAS, 0).backward(sample("train")[:12], 0, 0)
     assert tight.hardware.token_budget <= 512
     assert relative_error(gradient(tight.model), gradient(roomy.model)) < 1e-5
 

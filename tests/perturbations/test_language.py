@@ -4,8 +4,9 @@ import pytest
 from support import REAL_DATA, ROOT, cli, example, needs_real_data, sample, write_csv
 
 from perturbqa import PerturbQAError, Study, load_config, perturb, read
-from perturbqa.perturbations.language import ENGLISH, Language, read_word_list
+from perturbqa.perturbations.language import ENGLISH, Language
 from perturbqa.perturbations.view import View
+from perturbqa.setting_types import read_word_list
 
 CASES = ROOT / "tests" / "data" / "cases"
 GERMAN = "Die Brücke wurde am 3. Mai eröffnet. Sie führt über den Fluss und ist die längste in der ganzen Stadt."

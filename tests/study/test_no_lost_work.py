@@ -13,8 +13,9 @@ from safetensors.torch import load_file
 from support import as_options, cli, dev_job, finish, start
 
 from perturbqa import Study
-from perturbqa.model import checkpoints, training
+from perturbqa.model import training
 from perturbqa.model.reader import Reader
+from perturbqa.runs import checkpoints
 from perturbqa.study import evaluation
 
 STEPS = 24

@@ -58,7 +58,7 @@ def test_rows_are_the_same_from_a_thread_from_workers_and_from_the_spool(load_re
     reader, view, kept = load_reader("bert"), View("shuf_sent"), (Spool(), "test")
     clean = evaluate(reader, EXAMPLES, View("clean"))
     with monkeypatch.context() as patch:
-        patch.setattr(evaluation, "must_wait", lambda _: True)
+        patch.setattr(View, "runs_ahead", False)
         expected = evaluate(reader, EXAMPLES, view, clean)
     reader.hardware.workers = workers
     assert evaluate(reader, EXAMPLES, view, clean, kept) == expected

@@ -12,7 +12,7 @@ from support import example, sample, with_options
 from tiny_models import CHAT, SIZES, script_writers
 
 from perturbqa import PerturbQAError, load_config
-from perturbqa.model.loading import load_writing_model
+from perturbqa.writing.loading import load_writing_model
 from perturbqa.writing.prompts import CHOOSE, WRITE, encode
 from perturbqa.writing.writer import Writer
 
