@@ -6,7 +6,7 @@ The library itself knows only `Example`s. A `Dataset`, a DataFrame or a list of 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeGuard
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard
 
 from perturbqa import metrics
 from perturbqa.data.choices import chosen_options
@@ -23,7 +23,7 @@ from perturbqa.perturbations.paper import KeepAnswer
 from perturbqa.perturbations.perturbed import Perturbed
 from perturbqa.perturbations.registry import OPTION_CONTROLS, PERTURBATIONS
 from perturbqa.perturbations.rows import changed_cells
-from perturbqa.perturbations.view import View
+from perturbqa.perturbations.view import REPEATABILITY_TRIES, View
 from perturbqa.progress import say
 
 if TYPE_CHECKING:
@@ -37,6 +37,14 @@ if TYPE_CHECKING:
 Row: TypeAlias = Mapping[str, Any]
 Data: TypeAlias = "Sequence[Example] | Sequence[Row] | Row | Dataset | DataFrame"
 """A mapping is one row, or else a batch of them as `Dataset` slices it: a list under each name."""
+
+
+class _Table(NamedTuple):
+    """A user's rows, with an example for each."""
+
+    rows: list[dict[str, Any]]
+    columns: dict[str, str]  # the rows' name for each of our columns
+    examples: list[Example]
 
 
 def perturb(
@@ -63,10 +71,14 @@ def perturb(
     view = View(name, keep_answer, spacing, Language.of(language, function_words), plugins, mlm=mlm)
 
     def apply(examples: Sequence[Example], is_whole_set: bool) -> Iterator[Perturbed]:
-        drawing = view.drawing_on(each_example(others) or (examples if is_whole_set else ()))
-        drawing.require_repeatable(examples, tries=min(len(examples), 16))  # a training loop pays on every call
-        drawing.prepare(examples, seed)
-        return (drawing(one, seed) for one in examples)
+        drawn_on = each_example(others)
+        if not drawn_on and is_whole_set:
+            drawn_on = examples
+        drawing_view = view.drawing_on(drawn_on)
+        # No example is tried more than once, since a training loop would pay for that on every call.
+        drawing_view.require_repeatable(examples, tries=min(len(examples), REPEATABILITY_TRIES))
+        drawing_view.prepare(examples, seed)
+        return (drawing_view(original, seed) for original in examples)
 
     if isinstance(example, Example):
         return next(apply([example], is_whole_set=False))
@@ -74,17 +86,19 @@ def perturb(
         return list(apply(example, is_whole_set=True))
     if name in OPTION_CONTROLS:
         raise PerturbQAError(f"{name} needs the options as `read` gives them: perturb read(data).examples")
-    rows, columns, examples = _converted(example)
-    results = apply(examples, is_whole_set=not _is_row_or_batch(example))
-    return _same_form(example, [changed_cells(row, columns, new) for row, new in zip(rows, results, strict=True)])
+    table = _as_table(example)
+    results = apply(table.examples, is_whole_set=not _is_row_or_batch(example))
+    changes = [changed_cells(row, table.columns, result) for row, result in zip(table.rows, results, strict=True)]
+    return _with_changes(example, changes)
 
 
 def score(examples: Data, predictions: Mapping[Any, str], adversarial: bool = False) -> metrics.Score:
     """Score answer strings by question id. A question without a prediction scores 0.
 
+    Where a question has options, the prediction is an option's text or letter, and is either right or wrong.
     Rows are read as a file is, so those without an answer are left out, with a note.
     """
-    by_id = {str(name): answer for name, answer in predictions.items()}  # a Dataset's ids may be numbers
+    by_id = {str(question_id): answer for question_id, answer in predictions.items()}  # a Dataset's may be numbers
     answered = answered_examples(examples)
     return metrics.score(answered, by_id | chosen_options(answered, by_id), adversarial)
 
@@ -111,12 +125,12 @@ def predict(reader: "Reader", examples: Data) -> Iterator["Prediction"]:
 
 
 def each_example(data: Data) -> Sequence[Example]:
-    """One example for each row, whether it has an answer or not."""
-    return data if _are_examples(data) else _converted(data)[2]
+    """Make one example for each row, whether it has an answer or not."""
+    return data if _are_examples(data) else _as_table(data).examples
 
 
 def answered_examples(data: Data) -> Sequence[Example]:
-    """The examples that `read` finds in the rows. What it repairs or skips is said."""
+    """Read the rows as `read` reads a file, and say what was repaired or skipped."""
     if _are_examples(data):
         return data
     reading = read(data if frame_kind(data) else _rows(data))
@@ -126,7 +140,7 @@ def answered_examples(data: Data) -> Sequence[Example]:
 
 
 def training_examples(data: Data) -> Sequence[Example]:
-    """Those of the rows whose answer has a place in the context."""
+    """Read the rows, and keep those whose answer has a place in the context."""
     if _are_examples(data):
         return data
     located = [example for example in answered_examples(data) if example.spans]
@@ -140,13 +154,14 @@ def _are_examples(data: object) -> TypeGuard[Sequence[Example]]:
 
 
 def _is_row_or_batch(data: object) -> bool:
-    pandas = sys.modules.get("pandas")
+    pandas = sys.modules.get("pandas")  # whoever has a Series has imported it
     return isinstance(data, Mapping) or bool(pandas and isinstance(data, pandas.Series))
 
 
-def _is_batch(data: Any) -> bool:
-    name = columns_of(tuple(data.keys())).get("question")
-    return name is not None and isinstance(plain(data[name]), list)
+def _is_batch(row_or_batch: Any) -> bool:
+    """Whether it holds a list of questions, and not one."""
+    column = columns_of(tuple(row_or_batch.keys())).get("question")
+    return column is not None and isinstance(plain(row_or_batch[column]), list)
 
 
 def _rows(data: Any) -> list[dict[str, Any]]:
@@ -163,26 +178,31 @@ def _rows(data: Any) -> list[dict[str, Any]]:
     return [dict(zip(cells, row, strict=True)) for row in zip(*cells.values(), strict=True)]
 
 
-def _converted(data: Data) -> tuple[list[dict[str, Any]], dict[str, str], list[Example]]:
-    """The rows, their name for each of our columns, and an example for each."""
-    rows, source = _rows(data), f"the {_title(data)}"
+def _as_table(data: Data) -> _Table:
+    rows = _rows(data)
+    source = f"the {_title(data)}"
     columns = row_columns(rows, source) if rows else {}
     examples = []
     for number, row in enumerate(rows, start=1):
-        # Randomness follows from the id. A row that comes alone has no number, so there its text stands for one.
-        texts = [row[columns["question"]], row[columns["context"]]] if _is_row_or_batch(data) else None
-        examples.append(example_of(row, columns, f"{source}, row {number}", digest(texts) if texts else f"row{number}"))
-    return rows, columns, examples
+        # Randomness follows from the id, so a row without one needs a default. Its number will do only in a whole set.
+        if _is_row_or_batch(data):
+            default_id = digest([row[columns["question"]], row[columns["context"]]])
+        else:
+            default_id = f"row{number}"
+        examples.append(example_of(row, columns, f"{source}, row {number}", default_id))
+    return _Table(rows, columns, examples)
 
 
-def _same_form(data: Any, changes: list[dict[str, Any]]) -> Any:
-    """A copy of the data, with these cells of each row replaced."""
+def _with_changes(data: Any, changes: list[dict[str, Any]]) -> Any:
+    """A copy of the data in the same form, with these cells of each row replaced."""
     if frame_kind(data):
         return with_cells(data, changes)
     if _is_batch(data):
         return dict(data) | as_columns(changes, _rows(data))
     changed = dict(data) | changes[0]
-    return changed if isinstance(data, Mapping) else type(data)(changed, name=data.name)
+    if isinstance(data, Mapping):
+        return changed
+    return type(data)(changed, name=data.name)  # a Series
 
 
 def _title(data: Data) -> str:

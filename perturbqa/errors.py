@@ -21,17 +21,24 @@ def first_line(error: BaseException) -> str:
 
 @contextmanager
 def refusing(what: object, *kinds: type[Exception], advice: str = "") -> Iterator[None]:
-    """Make an error of these kinds one of ours. With no kind it guards a user's code, whose error is named."""
+    """Turn an error of these kinds into ours, with the message "WHAT: CAUSE; ADVICE".
+
+    With no kind it catches any error, as it must around a user's code, and the message names the error's class.
+    """
     caught = kinds or (Exception,)
     try:
         yield
     except caught as error:
-        said = first_line(error)
-        cause = (getattr(error, "strerror", None) or said) if kinds else f"{type(error).__name__}: {said}"
-        raise PerturbQAError(f"{what}: {cause}{advice and '; '}{advice}") from error
+        if kinds:
+            cause = getattr(error, "strerror", None) or first_line(error)  # an OSError's text would repeat the path
+        else:
+            cause = f"{type(error).__name__}: {first_line(error)}"
+        message = f"{what}: {cause}; {advice}" if advice else f"{what}: {cause}"
+        raise PerturbQAError(message) from error
 
 
 def suggestion(wrong: str, known: Iterable[str]) -> str:
+    """The end of a message about a wrong name: the closest known name, or else all of them."""
     names = list(known)
     close = difflib.get_close_matches(wrong.lower(), names, n=1)
     return f"did you mean {close[0]!r}?" if close else f"choose from {', '.join(names)}"

@@ -1,7 +1,7 @@
 """Every write and deletion of a file goes through here, under one rule.
 
-We delete or replace only what we wrote, for the same purpose. So no folder is ever deleted or swapped whole, and a
-writer that may replace a file has to say how it knows its own. No crash leaves a file half written.
+We delete or replace only what we wrote, for the same purpose. So no folder is ever deleted or swapped whole, and code
+that may replace a file passes `is_ours`, which tells our file from a user's. No crash leaves a file half written.
 """
 
 import filecmp
@@ -23,14 +23,19 @@ from perturbqa.progress import say
 
 IsOurs = Callable[[Path], bool]
 
+_TAG_LENGTH = 8
+
 
 def by_its_name(path: Path) -> bool:
-    """For a name that only we give, such as one that holds a digest, or a file that the user asked us to replace."""
+    """An `is_ours` that takes any file at the path for ours.
+
+    Use it for a name that only we give, such as one with a digest, or for a file that the user asked us to replace.
+    """
     return True
 
 
 def write_bytes(path: Path, content: bytes, is_ours: IsOurs | None = None) -> None:
-    """A file with other content at `path` is refused, unless `is_ours` knows it."""
+    """Write a whole file. If `path` has other content, that is refused, unless `is_ours` knows the file."""
     if path.exists() and not path.is_file():  # a device or a pipe must be written to, not replaced
         path.write_bytes(content)
         return
@@ -39,8 +44,8 @@ def write_bytes(path: Path, content: bytes, is_ours: IsOurs | None = None) -> No
 
 
 def append_line(path: Path, line: str) -> None:
-    """The line break comes first, so that a line which a crash cut short spoils no other."""
-    with _temporary_for(path), path.open("a", encoding="utf-8") as file:  # for its folder and its errors
+    """Add a line to a file. The line break comes first, so that a line which a crash cut short spoils no other."""
+    with _writing(path), path.open("a", encoding="utf-8") as file:
         file.write(f"\n{line}")
 
 
@@ -68,13 +73,15 @@ def filling(folder: Path) -> Iterator[Path]:
         yield temporary
         folder.mkdir(exist_ok=True)
         for file in sorted(temporary.iterdir()):
-            if _would_be_lost(target := folder / file.name, file):
-                say(f"{target} is kept as {target.rename(f'{target}.{uuid.uuid4().hex[:8]}.kept').name}")
+            target = folder / file.name
+            if _would_be_lost(target, file):
+                kept = target.rename(f"{target}.{_random_tag()}.kept")
+                say(f"{target} is kept as {kept.name}")
             _move(file, target)
 
 
 def remove(file: Path) -> None:
-    """Empty the file first, since Drive's bin counts against the quota. No link is followed."""
+    """Delete a file, without following a link. It is emptied first, since Drive's bin counts against the quota."""
     if file.is_file() and not file.is_symlink() and file.stat().st_nlink == 1:
         os.truncate(file, 0)
     file.unlink(missing_ok=True)
@@ -92,29 +99,43 @@ def remove_matching(folder: Path, ours: re.Pattern[str]) -> None:
 def remove_partials(path: Path) -> None:
     """Delete what killed writers of `path` left behind. No other writer of it may be at work."""
     target = Path(os.path.realpath(path))
-    for leftover in target.parent.glob(f".{glob.escape(target.name)}.{'[0-9a-f]' * 8}.partial"):
+    any_tag = "[0-9a-f]" * _TAG_LENGTH
+    for leftover in target.parent.glob(f".{glob.escape(target.name)}.{any_tag}.partial"):
         _remove_temporary(leftover)
 
 
 @contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    """Make the folder for `path`, and name the path in any failure to write it."""
+    with refusing(f"Cannot write {path}", OSError, SafetensorError):
+        Path(os.path.realpath(path)).parent.mkdir(parents=True, exist_ok=True)
+        yield
+
+
+@contextmanager
 def _temporary_for(path: Path) -> Iterator[Path]:
+    """Yield an unused name beside `path`, and afterwards delete whatever still has it."""
     target = Path(os.path.realpath(path))
-    temporary = target.with_name(f".{target.name}.{uuid.uuid4().hex[:8]}.partial")
+    temporary = target.with_name(f".{target.name}.{_random_tag()}.partial")
     try:
-        with refusing(f"Cannot write {path}", OSError, SafetensorError):
-            target.parent.mkdir(parents=True, exist_ok=True)
+        with _writing(path):
             yield temporary
     finally:
         with suppress(OSError):  # the error above says more than a failed clean-up would
             _remove_temporary(temporary)
 
 
+def _random_tag() -> str:
+    return uuid.uuid4().hex[:_TAG_LENGTH]
+
+
 def _remove_temporary(path: Path) -> None:
-    if not path.is_dir():
-        return remove(path)
-    for file in filter(Path.is_file, path.iterdir()):
-        remove(file)
-    return shutil.rmtree(path)
+    if path.is_dir():
+        for file in filter(Path.is_file, path.iterdir()):
+            remove(file)
+        shutil.rmtree(path)
+    else:
+        remove(path)
 
 
 def _would_be_lost(old: Path, new: Path) -> bool:
@@ -128,6 +149,7 @@ def _move(file: Path, path: Path) -> None:
 
 
 def file_sha256(path: Path) -> str:
+    """The checksum of a file's content."""
     with path.open("rb") as handle:
         return hashlib.file_digest(handle, "sha256").hexdigest()
 

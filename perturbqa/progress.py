@@ -20,14 +20,17 @@ def say(message: str) -> None:
 
 
 def _terminal() -> int:
-    """The standard error that a kernel was started with. Where it captures that file too, it keeps a copy."""
+    """The descriptor of the standard error that this kernel was started with.
+
+    That is 2, unless the kernel captures that descriptor too. Then its `sys.stderr` knows a copy of the original.
+    """
     with suppress(OSError):
         return sys.stderr.fileno()
     return 2
 
 
 def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm:
-    """A bar with the time left. A log file gets it twice a minute, and a notebook that nobody watches never."""
+    """Make a bar with the time left. A log file gets it twice a minute, and a notebook that nobody watches never."""
     watched = is_watched_notebook()
     live = sys.stderr.isatty() or watched
     return tqdm(
@@ -45,14 +48,16 @@ def progress_bar(description: str, total: int, unit: str, done: int = 0) -> tqdm
 
 
 def is_watched_notebook() -> bool | None:
-    """None outside a notebook. papermill and Jupyter Book tell the kernel that nobody is there to type."""
+    """Whether a person is running this notebook, and not papermill or Jupyter Book. None outside a notebook."""
     shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     if shell is None or not hasattr(shell, "kernel"):
         return None
+    # Those two tell the kernel that nobody is there to type.
     return bool(shell.get_parent().get("content", {}).get("allow_stdin", True))
 
 
 def is_main_process() -> bool:
+    """Whether this is the one process of a run that speaks and writes files."""
     return os.environ.get("RANK", "0") == "0" or process_count() == 1
 
 

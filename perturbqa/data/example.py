@@ -10,8 +10,9 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """`answers` are the strings that scoring accepts. `spans` locate answers in the context; the first is the label.
+    """A question, its context and its answers.
 
+    `answers` are the strings that scoring accepts. `spans` locate answers in the context, and the first is the label.
     With `options`, the one answer is the right option.
     """
 
@@ -24,22 +25,26 @@ class Example:
 
 
 def group_of(question_id: str) -> str:
-    """Adversarial variants of a question share its id up to the first hyphen."""
+    """The id that a question shares with its adversarial variants: the part before the first hyphen."""
     return question_id.split("-")[0]
 
 
 def subsample(
     examples: Sequence[Example], size: int | None, *, by_group: bool = False, from_end: bool = False
 ) -> list[Example]:
-    """`size` questions, or groups, in an order fixed by their ids alone.
+    """Draw `size` questions, or groups, in an order fixed by their ids alone.
 
     A larger sample holds every smaller one, and the order of the file does not matter.
     `from_end` draws from the other end of that order, which gives the lambda search questions of its own.
     """
-    unit = group_of if by_group else str
-    units = sorted({unit(example.id) for example in examples}, key=_shuffled_rank, reverse=from_end)
-    ranks = {name: rank for rank, name in enumerate(units[:size])}
-    return sorted((e for e in examples if unit(e.id) in ranks), key=lambda e: (ranks[unit(e.id)], e.id))
+
+    def unit_of(example: Example) -> str:
+        return group_of(example.id) if by_group else example.id
+
+    units = sorted(set(map(unit_of, examples)), key=_shuffled_rank, reverse=from_end)
+    ranks = {unit: rank for rank, unit in enumerate(units[:size])}
+    drawn = [example for example in examples if unit_of(example) in ranks]
+    return sorted(drawn, key=lambda example: (ranks[unit_of(example)], example.id))
 
 
 def _shuffled_rank(name: str) -> bytes:

@@ -16,7 +16,7 @@ Inputs = dict[str, Tensor]
 
 @dataclass(frozen=True)
 class _Recording:
-    """A graph reads and writes the addresses that it was recorded with, which are those of these tensors."""
+    """The two graphs for one shape of input, and the tensors whose memory they read and write at each replay."""
 
     inputs: Inputs
     output: Tensor
@@ -25,12 +25,13 @@ class _Recording:
     backward: torch.cuda.CUDAGraph
 
     def replay_backward(self, output_gradient: Tensor) -> None:
+        """Add the parameters' gradients for the latest replay of the forward graph."""
         self.output_gradient.copy_(output_gradient)
         self.backward.replay()
 
 
 class Graphs:
-    """Stands in for `function`. Differentiating its result adds each parameter's gradient to `gradients`.
+    """Is called in place of `function`. Differentiating its result adds each parameter's gradient to `gradients`.
 
     The graphs overwrite each other's activations, so differentiate one result before asking for the next.
     """
@@ -46,11 +47,13 @@ class Graphs:
         self._recordings: dict[tuple[torch.Size, ...], _Recording] = {}
 
     def __call__(self, inputs: Inputs) -> Tensor:
+        """Replay the forward graph for inputs of a shape that has been recorded."""
         recording = self._recordings[_shapes(inputs)]
         for name, tensor in inputs.items():
             recording.inputs[name].copy_(tensor)
         recording.forward.replay()
         output = recording.output.clone().requires_grad_()
+        # The caller's loss is differentiated as usual down to this leaf, and the backward graph takes over there.
         output.register_hook(recording.replay_backward)
         return output
 
@@ -59,7 +62,7 @@ class Graphs:
 
         This leaves the gradients as they are, and returns zeros in the shape of the output.
         """
-        with self._on_the_side():
+        with self._on_side_stream():
             output = self._function(inputs)
             zeros = torch.zeros_like(output)
             torch.autograd.grad(output, self._parameters, zeros)
@@ -72,11 +75,12 @@ class Graphs:
         inputs = {name: tensor.clone() for name, tensor in inputs.items()}
         output_gradient = self.rehearse(inputs)
         torch.cuda.empty_cache()  # while it records, torch cannot reclaim what the rehearsal used
-        with self._on_the_side():
+        with self._on_side_stream():
             with self._capturing() as forward:
                 output = self._function(inputs)
             with self._capturing() as backward:
-                torch._foreach_add_(self._gradients, torch.autograd.grad(output, self._parameters, output_gradient))
+                new_gradients = torch.autograd.grad(output, self._parameters, output_gradient)
+                torch._foreach_add_(self._gradients, new_gradients)
         self._recordings[_shapes(inputs)] = _Recording(inputs, output.detach(), output_gradient, forward, backward)
 
     def release(self) -> None:
@@ -84,11 +88,12 @@ class Graphs:
         torch.cuda.synchronize()
         self._recordings.clear()
         self._pool = torch.cuda.graph_pool_handle()  # a pool ends with its last graph
-        self._stream = torch.cuda.Stream()  # a graph that ends, however late, frees its stream's cuBLAS workspace
+        # Deleting a graph frees its stream's cuBLAS workspace. An old graph may be deleted late, so take a new stream.
+        self._stream = torch.cuda.Stream()
         torch.cuda.empty_cache()
 
     @contextmanager
-    def _on_the_side(self) -> Iterator[None]:
+    def _on_side_stream(self) -> Iterator[None]:
         torch.cuda.synchronize()
         try:
             with torch.cuda.stream(self._stream):
@@ -98,7 +103,10 @@ class Graphs:
 
     @contextmanager
     def _capturing(self) -> Iterator[torch.cuda.CUDAGraph]:
-        """`torch.cuda.graph` stays on the side stream if the capture fails, and in older releases collects garbage."""
+        """Record a graph meanwhile.
+
+        `torch.cuda.graph` would stay on the side stream if that fails, and in older releases collects garbage.
+        """
         graph = torch.cuda.CUDAGraph()
         graph.capture_begin(self._pool, capture_error_mode="thread_local")  # other threads may use CUDA meanwhile
         try:

@@ -37,7 +37,10 @@ def entropy(logits: Tensor, weights: Tensor) -> Tensor:
 
 
 def objective(means: Tensor, lambdas: Tensor) -> Tensor:
-    """Eq. 3 and 5. `means` holds the cross-entropy, then each perturbation's entropy."""
+    """Eq. 3 and 5. `means` holds the mean cross-entropy, then each perturbation's mean entropy.
+
+    A step adds this up over its batches, each of which has a share of every mean. So it must stay linear in `means`.
+    """
     return means[0] - (lambdas * means[1:]).sum()
 
 
@@ -47,10 +50,12 @@ def entropy_loss(start_logits: Tensor, end_logits: Tensor, mask: Tensor | None =
     Each argument has the shape (windows, positions), and `mask` is 1 where a position counts. The paper's entropy
     counts padding too: pad to 384 positions, and give no mask.
     """
-    mask = torch.ones_like(start_logits) if mask is None else mask
+    if mask is None:
+        mask = torch.ones_like(start_logits)
     shapes = [tuple(tensor.shape) for tensor in (start_logits, end_logits, mask)]
     if len(set(shapes)) > 1 or len(shapes[0]) != 2 or 0 in shapes[0]:
         raise PerturbQAError(f"start_logits, end_logits and mask need one shape, (windows, positions), not {shapes}")
-    if not (((mask == 0) | (mask == 1)).all() and mask.any(dim=1).all()):
+    is_binary = ((mask == 0) | (mask == 1)).all()
+    if not is_binary or not mask.any(dim=1).all():
         raise PerturbQAError("The mask should hold only 0 and 1, and at least one 1 for each window")
     return -entropy(torch.stack([start_logits, end_logits], dim=1), mask.float()).mean()

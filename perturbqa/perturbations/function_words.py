@@ -31,4 +31,5 @@ FUNCTION_WORDS = frozenset(word for words in WORD_CLASSES.values() for word in w
 
 
 def normalized(word: str) -> str:
+    """The form in which a word is looked up: composed, in lower case, and with a straight apostrophe."""
     return unicodedata.normalize("NFC", word).lower().replace("’", "'")

@@ -16,7 +16,7 @@ _SOME_BY_PLACE = re.compile(
 _NONE_ABOVE = re.compile(r"(?i)^\W*none\s+(?:of\s+)?(?:the\s+)?(?:\w+\s+)?(?:above|preceding|previous|foregoing)\b")
 
 
-def rotate_options(example: Example, _: Random) -> Perturbed:
+def rotate_options(example: Example, rng: Random) -> Perturbed:
     """Move each option on by one letter. A question whose options refer to each other is left as it is."""
     unchanged = Perturbed.unchanged(example)
     if refer_to_each_other(example.options):
@@ -37,6 +37,7 @@ def refer_to_each_other(options: Sequence[str]) -> bool:
     if not options:
         return False
     letter = rf"\(?\b[A-{LETTERS[len(options) - 1]}]\b\)?"
+    # Such as "A and B", and such as "option A" or "only B".
     joined = rf"{letter}\s*(?:,|&|\+|/|\b(?:and|or|nor|but not)\b)\s*{letter}"
     named = rf"\b(?:option|choice|answer|same as)\s+{letter}(?!\s+[a-z])|^only\s+{letter}\W*$|^{letter}\s+only\W*$"
     by_letter = re.compile(f"{joined}|{named}", re.IGNORECASE)

@@ -14,16 +14,23 @@ from perturbqa.perturbations.text import Sentence, is_mark, sentence_spans, sent
 
 KeepAnswer = bool | Literal["first"]
 
+Rewrite = Callable[[str, Sentence, Sequence[Span]], Sentence]
+"""Gets a text, one of its sentences and its gold spans, and returns what is to be written of that sentence."""
+
 
 def del_func(example: Example, rng: Random, language: Language = ENGLISH) -> Perturbed:
     """Delete function words and marks. A sentence's final mark stays."""
 
-    def content_words(text: str, sentence: Sentence, _: Sequence[Span]) -> Sentence:
-        words = [(a + language.elided(text[a:b]), b) for a, b in sentence.body if not is_mark(text[a:b])]
-        kept = [s for s in words if not language.is_function_word(text[slice(*s)], starts_sentence=s == words[0])]
+    def keep_content_words(text: str, sentence: Sentence, gold: Sequence[Span]) -> Sentence:
+        words = [(start, end) for start, end in sentence.body if not is_mark(text[start:end])]
+        kept = []
+        for index, (start, end) in enumerate(words):
+            start += language.elided(text[start:end])
+            if not language.is_function_word(text[start:end], starts_sentence=index == 0):
+                kept.append((start, end))
         return Sentence(kept, sentence.final_mark)
 
-    return _rewrite_sentences(example, content_words, language)
+    return _rewrite_sentences(example, keep_content_words, language)
 
 
 def del_que(example: Example, rng: Random) -> Perturbed:
@@ -34,12 +41,13 @@ def del_que(example: Example, rng: Random) -> Perturbed:
 def shuf_word(example: Example, rng: Random, keep_answer: KeepAnswer = True, language: Language = ENGLISH) -> Perturbed:
     """Shuffle the words and marks within each sentence. With `keep_answer`, a gold span moves as one unit.
 
-    "first" keeps only the first gold span whole, a milder reading of the caption of the paper's Table 1.
+    "first" keeps only the first gold span whole, a milder way to understand the caption of the paper's Table 1.
     """
 
     def shuffle(text: str, sentence: Sentence, gold: Sequence[Span]) -> Sentence:
-        units = _fuse(sentence, gold[:1] if keep_answer == "first" else gold) if keep_answer and gold else sentence
-        return Sentence(_shuffled(text, units.body, rng), units.final_mark)
+        if keep_answer and gold:
+            sentence = _fuse(sentence, gold[:1] if keep_answer == "first" else gold)
+        return Sentence(_shuffled(text, sentence.body, rng), sentence.final_mark)
 
     return _rewrite_sentences(example, shuffle, language)
 
@@ -51,13 +59,15 @@ def shuf_sent(example: Example, rng: Random, language: Language = ENGLISH) -> Pe
     if order == spans:
         return Perturbed.unchanged(example)
     space = space_between(spans)
-    return Perturbed(example, example.question, *rearrange(example.context, ((space, span) for span in order)))
+    context, char_map = rearrange(example.context, [(space, span) for span in order])
+    return Perturbed(example, example.question, context, char_map)
 
 
 def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
     """A random order that reads differently from the original, where one exists."""
     order = list(spans)
-    if _reads_as(text, spans, spans[:1] * len(spans)):
+    are_all_alike = _reads_as(text, spans, spans[:1] * len(spans))
+    if are_all_alike:
         return order
     rng.shuffle(order)
     while _reads_as(text, order, spans):
@@ -66,41 +76,47 @@ def _shuffled(text: str, spans: list[Span], rng: Random) -> list[Span]:
 
 
 def _reads_as(text: str, one: list[Span], other: list[Span]) -> bool:
-    for (a, b), (c, d) in zip(one, other, strict=True):  # noqa: SIM110  # `all` takes longer to start than this runs
-        if text[a:b] != text[c:d]:
+    # A loop, since `all` takes longer to start than this takes to end.
+    for (start, end), (other_start, other_end) in zip(one, other, strict=True):  # noqa: SIM110
+        if text[start:end] != text[other_start:other_end]:
             return False
     return True
 
 
 def _fuse(sentence: Sentence, gold: Sequence[Span]) -> Sentence:
     """Join the words that a gold span touches into one unit. A span that reaches the final mark takes it along."""
-    final_mark, body = sentence.final_mark, sentence.body
+    units = list(sentence.body)
+    final_mark = sentence.final_mark
     if final_mark and any(start < final_mark[1] and final_mark[0] < end for start, end in gold):
-        body, final_mark = [*body, final_mark], None
-    units = list(body)
+        units.append(final_mark)
+        final_mark = None
     for start, end in gold:
-        first, after = bisect_right(units, start, key=itemgetter(1)), bisect_left(units, end, key=itemgetter(0))
-        if first < after:
-            units[first:after] = [(units[first][0], units[after - 1][1])]
+        first = bisect_right(units, start, key=itemgetter(1))
+        after_last = bisect_left(units, end, key=itemgetter(0))
+        if first < after_last:
+            units[first:after_last] = [(units[first][0], units[after_last - 1][1])]
     return Sentence(units, final_mark)
 
 
-def _rewrite_sentences(
-    example: Example, rewrite: Callable[[str, Sentence, Sequence[Span]], Sentence], language: Language
-) -> Perturbed:
+def _rewrite_sentences(example: Example, rewrite: Rewrite, language: Language) -> Perturbed:
     """Rewrite each sentence of the question and the context. One space joins the parts; none precedes a final mark."""
 
     def rewritten(text: str, gold: Sequence[Span]) -> tuple[str, list[str], list[Span]]:
+        """The new text, and the spaces and spans that it is joined from."""
         spaces: list[str] = []
         spans: list[Span] = []
         for old in sentences(text, gold, language.code):
             new = rewrite(text, old, gold)
-            ending = [new.final_mark] if new.final_mark else []
-            spaces += [" "] * len(new.body) + [""] * len(ending)
-            spans += new.body + ending
-        result = joined(text, spaces, spans)
-        return (text, [""], [(0, len(text))]) if same_but_for_spaces(result, text) else (result, spaces, spans)
+            spaces += [" "] * len(new.body)
+            spans += new.body
+            if new.final_mark:
+                spaces.append("")
+                spans.append(new.final_mark)
+        new_text = joined(text, spaces, spans)
+        if same_but_for_spaces(new_text, text):  # other spacing alone is no perturbation
+            return text, [""], [(0, len(text))]
+        return new_text, spaces, spans
 
-    question, *_ = rewritten(example.question, ())
+    question, _, _ = rewritten(example.question, ())
     context, spaces, spans = rewritten(example.context, example.spans)
     return Perturbed(example, question, context, char_map_of(example.context, spaces, spans))

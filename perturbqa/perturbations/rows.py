@@ -1,4 +1,4 @@
-"""A perturbed example, written back in the form of the row that it came from."""
+"""Write a perturbed example back in the form of the row that it came from."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -21,33 +21,33 @@ def changed_cells(row: Mapping[str, Any], columns: Mapping[str, str], perturbed:
         cells[columns["answer"]] = [_moved_object(answer, perturbed) for answer in answers]
     elif "answer_start" in columns:
         cells[columns["answer_start"]] = _moved(answers, starts, perturbed)
-        cells |= _ends(row, starts, cells[columns["answer_start"]])
+        cells |= _moved_ends(row, starts, cells[columns["answer_start"]])
     return cells
 
 
 def _moved_object(answer: dict[str, Any], perturbed: Perturbed) -> dict[str, Any]:
-    """For `{text, answer_start}`, which holds one answer or lists of them."""
+    """Move the offsets in `{text, answer_start}`, which holds one answer or lists of them."""
     keys = named(answer, ("answer_start", "start"))
     if not keys:
         return answer
     key = keys[0]
     moved = _moved(get(answer, "text"), answer[key], perturbed)
-    return answer | {key: moved} | _ends(answer, answer[key], moved)
+    return answer | {key: moved} | _moved_ends(answer, answer[key], moved)
 
 
 def _moved(text: Any, start: Any, perturbed: Perturbed) -> Any:
-    """The new offset of one answer, or those of a list of them. No offset stays none."""
+    """The new offset of one answer, or those of a list of them. A blank offset stays blank."""
     if isinstance(start, list):
         texts = text if isinstance(text, list) else [text]
-        return [_moved(one, its_start, perturbed) for one, its_start in zip(texts, start, strict=False)]
+        return [_moved(its_text, its_start, perturbed) for its_text, its_start in zip(texts, start, strict=False)]
     if is_blank(start):
         return start
     texts, spans, _ = find_answers(text, start, perturbed.original.context, perturbed.original.id)
     return moved_start(perturbed, texts[0], spans[0]) if spans else GONE
 
 
-def _ends(cells: Mapping[str, Any], starts: Any, moved: Any) -> dict[str, Any]:
-    """An end that stands beside the start moves as far as the start did."""
+def _moved_ends(cells: Mapping[str, Any], starts: Any, moved: Any) -> dict[str, Any]:
+    """The new values of any cells that give an answer's end. Each moves as far as its start did."""
 
     def shifted(end: Any, start: Any, new_start: Any) -> Any:
         if isinstance(end, list):

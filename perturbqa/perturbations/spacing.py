@@ -13,9 +13,11 @@ from perturbqa.perturbations.text import is_english, is_mark, tokens
 
 _OPENING = frozenset("([{“‘«‹¿¡#") | {"``"}
 _CLOSING = frozenset(".,;:!?)]}”’»›…")
-_OPENING_ELSEWHERE, _CLOSING_ELSEWHERE = regex.compile(r"\p{Ps}"), regex.compile(r"[\p{Terminal_Punctuation}\p{Pe}]")
 _JOINING = frozenset("-‐‑–—/")
 _CLITICS = frozenset({"s", "d", "m", "ll", "re", "ve", "t"})
+# In text that is not English, Unicode's classes count too.
+_FOREIGN_OPENING = regex.compile(r"\p{Ps}")
+_FOREIGN_CLOSING = regex.compile(r"[\p{Terminal_Punctuation}\p{Pe}]")
 
 
 def respace(example: Example, rng: Random) -> Perturbed:
@@ -35,32 +37,45 @@ def _with_spaces(example: Example, pieces: Callable[[str], Iterator[Piece]]) -> 
 
 
 def _spaced(text: str) -> Iterator[Piece]:
-    previous_end, after_mark = 0, False
+    previous_end = 0
+    previous_is_mark = False
     for start, end in tokens(text):
-        mark = is_mark(text[start:end])
-        yield " " if mark or after_mark else text[previous_end:start], (start, end)
-        previous_end, after_mark = end, mark
+        this_is_mark = is_mark(text[start:end])
+        space = " " if this_is_mark or previous_is_mark else text[previous_end:start]
+        yield space, (start, end)
+        previous_end = end
+        previous_is_mark = this_is_mark
 
 
 def _unspaced(text: str, language: str) -> Iterator[Piece]:
-    spans, is_foreign = tokens(text), not is_english(text, language)
-    words = ["", *(text[start:end] for start, end in spans), ""]
-    previous_end, binds_next = 0, False
+    """Drop the space before each token that clings to the one before it, or that the one before it clings to."""
+    spans = tokens(text)
+    is_foreign = not is_english(text, language)
+    texts = ["", *(text[start:end] for start, end in spans), ""]
     open_quotes: set[str] = set()
+    previous_end = 0
+    clings_right = False
     for index, (start, end) in enumerate(spans, start=1):
-        before, word, after = words[index - 1 : index + 2]
-        gap = text[previous_end:start]
-        binds_previous = binds_next or word in _CLOSING or word in _JOINING or word == "n't"
-        binds_next = word in _OPENING or word in _JOINING or (word == ":" and before.isdigit() and after.isdigit())
+        before, token, after = texts[index - 1 : index + 2]
+        clings_left = clings_right or token in _CLOSING or token in _JOINING or token == "n't"
+        is_in_a_time = token == ":" and before.isdigit() and after.isdigit()  # 10 : 30
+        clings_right = token in _OPENING or token in _JOINING or is_in_a_time
         if is_foreign:
-            binds_previous |= bool(_CLOSING_ELSEWHERE.fullmatch(word))
-            binds_next |= bool(_OPENING_ELSEWHERE.fullmatch(word))
-        if word in ("'", "’") and after in _CLITICS:  # the town 's
-            binds_previous = binds_next = True
-        elif word == "'" and ("'" in (before, after) or (before.endswith("s") and word not in open_quotes)):
-            binds_previous = True  # the closing quote '', or the players ' union
-        elif word in ("'", '"'):  # straight quotes open and close in turn
-            binds_previous, binds_next = binds_previous or word in open_quotes, word not in open_quotes
-            open_quotes ^= {word}
-        yield "" if binds_previous and "\n" not in gap else gap, (start, end)
+            clings_left |= bool(_FOREIGN_CLOSING.fullmatch(token))
+            clings_right |= bool(_FOREIGN_OPENING.fullmatch(token))
+
+        if token in ("'", "’") and after in _CLITICS:  # the town 's
+            clings_left = True
+            clings_right = True
+        elif token == "'" and ("'" in (before, after) or (before.endswith("s") and token not in open_quotes)):
+            clings_left = True  # the closing quote '', or the players ' union
+        elif token in ("'", '"'):  # straight quotes open and close in turn
+            closes = token in open_quotes
+            clings_left |= closes
+            clings_right = not closes
+            open_quotes ^= {token}
+
+        gap = text[previous_end:start]
+        space = "" if clings_left and "\n" not in gap else gap
+        yield space, (start, end)
         previous_end = end

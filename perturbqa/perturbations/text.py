@@ -23,9 +23,6 @@ _TOKEN = regex.compile(rf" ?+\K(?:{_PLAIN}|{_PART}(?:{_JOINER}{_PART})*|{_MARK})
 _IS_MARK = regex.compile(_MARK)
 _WIDE_SPACE_AFTER_INITIAL = regex.compile(r"[^\S\x00-\x7f](?=\s*\.)(?<=\p{Lu}\s+)")  # sentencex crashes on it
 _CLOSER = r"""["'\p{Pe}\p{Pi}\p{Pf}]"""
-# A token that ends a sentence, and one that may follow it.
-_ENDING = regex.compile(r"\p{Sentence_Terminal}"), regex.compile(_CLOSER)
-_ENGLISH_ENDING = regex.compile(r"[.?!]"), regex.compile(r"""["'”’»›)\]}]""")  # a foreign mark there is only quoted
 # Chinese and Japanese put no space after a sentence. Their marks are wide, or else followed by a wide letter.
 _WIDE = r"[\p{ea=W}\p{ea=F}\p{ea=H}]"
 _UNSPACED_END = regex.compile(
@@ -35,37 +32,55 @@ _UNSPACED_END = regex.compile(
 )
 
 
+@dataclass(frozen=True)
+class _Ending:
+    """The tokens that end a sentence, and those that may follow them, such as a closing quote."""
+
+    terminal: regex.Pattern
+    closer: regex.Pattern
+
+
+_ANY_ENDING = _Ending(regex.compile(r"\p{Sentence_Terminal}"), regex.compile(_CLOSER))
+# Where English has a foreign mark, it only quotes it.
+_ENGLISH_ENDING = _Ending(regex.compile(r"[.?!]"), regex.compile(r"""["'”’»›)\]}]"""))
+
+
 @dataclass(frozen=True, slots=True)
 class Sentence:
-    body: list[Span]  # words and marks
-    final_mark: Span | None
+    """One sentence, as spans of its text."""
+
+    body: list[Span]  # its words and marks
+    final_mark: Span | None  # with any quotes and brackets after it
 
 
 def is_mark(token: str) -> bool:
+    """Whether the token is a punctuation mark. % and & count as words."""
     return _IS_MARK.fullmatch(token) is not None
 
 
 def tokens(text: str, start: int = 0, end: int | None = None) -> list[Span]:
-    """Every word and mark. Together they cover all that is not white space."""
+    """Find every word and mark. Together they cover all that is not white space."""
     return list(map(regex.Match.span, _TOKEN.finditer(text, start, end, concurrent=False)))
 
 
 def sentence_spans(text: str, unbroken: Sequence[Span] = (), language: str = "en") -> list[Span]:
-    """Sentences, split at white space, unless the script has none, and never inside one of the `unbroken` spans."""
+    """Split a text into sentences: at white space, unless the script has none, and never within an `unbroken` span."""
     cuts = [cut for cut in _cuts(text, language) if not any(start < cut < end for start, end in unbroken)]
     spans = (trim(text, span) for span in zip([0, *cuts], [*cuts, len(text)], strict=True))
     return [(start, end) for start, end in spans if start < end]
 
 
 def sentences(text: str, unbroken: Sequence[Span] = (), language: str = "en") -> list[Sentence]:
-    ending = _ENGLISH_ENDING if is_english(text, language) else _ENDING
+    """Split a text as `sentence_spans` does, and each sentence into its tokens."""
+    ending = _ENGLISH_ENDING if is_english(text, language) else _ANY_ENDING
     spans = sentence_spans(text, unbroken, language)
-    return [_split_off_final_mark(text, tokens(text, *span), *ending) for span in spans]
+    return [_split_off_final_mark(text, tokens(text, *span), ending) for span in spans]
 
 
 def space_between(spans: Sequence[Span]) -> str:
-    """What a text puts between these sentences. A space where it had none would give a perturbation away."""
-    return "" if any(one[1] == other[0] for one, other in pairwise(sorted(spans))) else " "
+    """A space, or nothing if the text has none between these sentences. Adding one would give a perturbation away."""
+    some_touch = any(end == next_start for (_, end), (next_start, _) in pairwise(sorted(spans)))
+    return "" if some_touch else " "
 
 
 def is_english(text: str, language: str) -> bool:
@@ -75,6 +90,7 @@ def is_english(text: str, language: str) -> bool:
 
 @lru_cache(maxsize=256)  # a context is split once for all its perturbations
 def _cuts(text: str, language: str) -> tuple[int, ...]:
+    """The places where one sentence ends and the next begins."""
     safe = text if text.isascii() else _WIDE_SPACE_AFTER_INITIAL.sub(" ", text)
     starts = (boundary["start_index"] for boundary in get_sentence_boundaries(language, safe))
     may_touch = not is_english(text, language)
@@ -85,13 +101,13 @@ def _cuts(text: str, language: str) -> tuple[int, ...]:
     return tuple(cut for cut in starts if 0 < cut < len(text) and is_clear(cut))
 
 
-def _split_off_final_mark(text: str, spans: list[Span], ender: regex.Pattern, closer: regex.Pattern) -> Sentence:
-    closers = len(spans)
-    while closers and closer.fullmatch(text, *spans[closers - 1]):
-        closers -= 1
-    enders = closers
-    while enders and ender.fullmatch(text, *spans[enders - 1]):
-        enders -= 1
-    if enders == closers:
+def _split_off_final_mark(text: str, spans: list[Span], ending: _Ending) -> Sentence:
+    first_closer = len(spans)
+    while first_closer and ending.closer.fullmatch(text, *spans[first_closer - 1]):
+        first_closer -= 1
+    first_terminal = first_closer
+    while first_terminal and ending.terminal.fullmatch(text, *spans[first_terminal - 1]):
+        first_terminal -= 1
+    if first_terminal == first_closer:  # closers with no terminal before them belong to the body
         return Sentence(spans, None)
-    return Sentence(spans[:enders], (spans[enders][0], spans[-1][1]))
+    return Sentence(spans[:first_terminal], (spans[first_terminal][0], spans[-1][1]))

@@ -1,4 +1,4 @@
-"""From a model's predictions to the contents of records."""
+"""Ask a model a test's questions, and turn its predictions into the contents of records."""
 
 from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
@@ -8,7 +8,7 @@ from typing import Any
 from accelerate.utils import gather_object
 from tqdm import tqdm
 
-from perturbqa.data.example import Example
+from perturbqa.data.example import Example, Span
 from perturbqa.metrics import exact_match, f1
 from perturbqa.model.ahead import ahead
 from perturbqa.model.batching import Row
@@ -37,20 +37,22 @@ def evaluate(
     clean: Rows | None = None,
     kept: tuple[Spool, str] | None = None,
 ) -> Rows:
-    """One row per question. `clean` holds the same questions' rows in the clean view, which Eq. 6 needs.
+    """Score the model on the examples as the view shows them, with one row for each question.
 
+    `clean` holds the same questions' rows in the clean view, which Eq. 6 needs.
     `kept` is a spool and a name for these questions in this view, so that other readers can reuse their windows.
     """
     accelerator = reader.hardware.accelerator
     share = examples[accelerator.process_index :: accelerator.num_processes]
     with progress_bar(f"Evaluating {view.name}", len(share), "question") as bar:
         if isinstance(reader, Writer):
-            rows = list(_written_rows(reader, share, view, bar))
+            rows = list(_reply_rows(reader, share, view, bar))
         else:
             with closing(_prepared(reader, share, view, kept)) as prepared:
-                rows = list(_marked_rows(reader, prepared, clean, bar))
+                rows = list(_span_rows(reader, prepared, clean, bar))
     by_id = {row["id"]: row for row in gather_object(rows)}
-    return (ReplyRows if isinstance(reader, Writer) else Rows).of([by_id[example.id] for example in examples])
+    rows_class = ReplyRows if isinstance(reader, Writer) else Rows
+    return rows_class.of([by_id[example.id] for example in examples])
 
 
 def _show(examples: Sequence[Example], view: View) -> Shown:
@@ -58,7 +60,7 @@ def _show(examples: Sequence[Example], view: View) -> Shown:
     return [view.show(example, EVALUATION_SEED) for example in examples]
 
 
-def _written_rows(writer: Writer, examples: Sequence[Example], view: View, bar: tqdm) -> Iterator[dict[str, Any]]:
+def _reply_rows(writer: Writer, examples: Sequence[Example], view: View, bar: tqdm) -> Iterator[dict[str, Any]]:
     for chunk in chunks(examples):
         shown = _show(chunk, view)
         replies = writer.ask([perturbed.example for perturbed, _ in shown], bar.update)
@@ -74,6 +76,7 @@ def _prepared(
     def prepare(chunk: Sequence[Example]) -> Prepared:
         shown = _show(chunk, view)
         texts = [Example(perturbed.original.id, perturbed.question, perturbed.context) for perturbed, _ in shown]
+        # A perturbation can make the texts longer, so they are cut into chunks again.
         return shown, [rows_of(reader, part) for part in chunks(texts)]
 
     make = partial(ahead, prepare, list(chunks(examples)), reader.hardware.workers, in_turn=not view.runs_ahead)
@@ -83,24 +86,24 @@ def _prepared(
     return spool.parts((name, reader.windows.identity, reader.padding), make)
 
 
-def _marked_rows(
+def _span_rows(
     reader: Reader, prepared: Iterable[Prepared], clean: Rows | None, bar: tqdm
-) -> Iterator[dict[str, Any]]:
-    places = {question: place for place, question in enumerate(clean.id)} if clean else {}
+) -> Iterator[dict[str, object]]:
+    clean_places = {question_id: place for place, question_id in enumerate(clean.id)} if clean else {}
     for shown, parts in prepared:
         predictions = [prediction for rows in parts for prediction in predict_rows(reader, rows)]
         for (perturbed, changed), prediction in zip(shown, predictions, strict=True):
             effect = None
             if clean:
-                place = places[perturbed.original.id]
-                clean_span = clean.start[place], clean.end[place]
+                place = clean_places[perturbed.original.id]
+                clean_span = (clean.start[place], clean.end[place])
                 effect = causal_effect(clean_span, clean.confidence[place], perturbed, prediction)
-            yield _row(perturbed, prediction) | {"effect": effect, "changed": changed}
+            yield _span_row(perturbed, prediction) | {"effect": effect, "changed": changed}
         bar.update(len(shown))
 
 
 def causal_effect(
-    clean_span: tuple[int, int], clean_confidence: float, perturbed: Perturbed, prediction: Prediction
+    clean_span: Span, clean_confidence: float, perturbed: Perturbed, prediction: Prediction
 ) -> float | None:
     """Eq. 6: how much probability the clean prediction loses. None if its span does not survive the perturbation."""
     moved = perturbed.follow(clean_span)
@@ -109,19 +112,29 @@ def causal_effect(
 
 
 def distributions(reader: Reader, examples: Sequence[Example], views: Sequence[View]) -> list[Distribution]:
-    shown = [(view.name, view(example, EVALUATION_SEED).example) for example in examples for view in views]
+    """For each example in each view, the probability of each token to start and to end the answer."""
+    view_names = [view.name for _ in examples for view in views]
+    shown = [view(example, EVALUATION_SEED).example for example in examples for view in views]
     results = []
-    for (name, example), prediction in zip(shown, predict(reader, [example for _, example in shown]), strict=True):
-        output, labels = prediction.output, {"id": example.id, "view": name, "question": example.question}
-        start, end = output.context_probabilities().round(5).tolist()
-        tokens = [example.context[first:last] for first, last in output.window.offsets]
-        results.append(Distribution(tokens=tokens, start=start, end=end, entropy=round(output.entropy, 4), **labels))
+    for view_name, example, prediction in zip(view_names, shown, predict(reader, shown), strict=True):
+        output = prediction.output
+        p_start, p_end = output.context_probabilities().round(5).tolist()
+        distribution = Distribution(
+            id=example.id,
+            view=view_name,
+            question=example.question,
+            tokens=[example.context[start:end] for start, end in output.window.offsets],
+            start=p_start,
+            end=p_end,
+            entropy=round(output.entropy, 4),
+        )
+        results.append(distribution)
     return results
 
 
-def _row(perturbed: Perturbed, prediction: Prediction) -> dict[str, Any]:
+def _span_row(perturbed: Perturbed, prediction: Prediction) -> dict[str, object]:
     answer = perturbed.answer_text(prediction.span)
-    gold = list(set(perturbed.original.answers))  # SQuAD's three are often the same
+    gold = list(set(perturbed.original.answers))  # SQuAD's three answers are often the same
     return {
         "id": perturbed.original.id,
         "start": prediction.span[0],

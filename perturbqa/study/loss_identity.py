@@ -23,7 +23,7 @@ PAPERS_LOSS = {
     "entropy": [144.061, 38.21759, 0.8153665, -4.44702],
 }
 # A digest of a text of losses.py that gives those. It only saves importing torch: any other text is run.
-PAPERS_SOURCE = "2db715cf45cf"
+PAPERS_SOURCE = "d284b4a551fd"
 SOURCE_FILE = Path(__file__).parents[1] / "model" / "losses.py"
 
 _MODULE = "perturbqa.model.losses"
