@@ -2,39 +2,49 @@
 
 import os
 from collections.abc import Iterable, Mapping
+from itertools import chain, count
 from pathlib import Path
 from typing import Any
 
 
 def without_folder(name: str) -> str:
-    """A hub's name stays whole."""
+    """Return the last part of a local path. A hub's name, such as `google/flan-t5-small`, stays whole."""
     is_local = os.path.isabs(name) or name.startswith(("~", ".")) or os.path.exists(name)  # noqa: PTH110, PTH117
     return Path(name).name if is_local and Path(name).name else name
 
 
 def public_names(names: Iterable[str]) -> dict[str, str]:
-    """For those that have a folder. Namesakes are numbered, as in `2/test.csv`."""
-    names = list(dict.fromkeys(names))
-    taken = {name for name in names if without_folder(name) == name}
-    found: dict[str, str] = {}
-    for name in (name for name in names if name not in taken):
-        tried = (f"{number}/" * (number > 1) + without_folder(name) for number in range(1, len(names) + 1))
-        found[name] = next(short for short in tried if short not in taken and short not in found.values())
-    return found
+    """Map each local path among the names to its name without a folder. Namesakes are numbered, as in `2/test.csv`."""
+    short_names = {name: without_folder(name) for name in names}
+    taken = {name for name, short in short_names.items() if short == name}
+    renamed = {}
+    for name, short in short_names.items():
+        if short == name:
+            continue
+        candidates = chain([short], (f"{number}/{short}" for number in count(2)))
+        renamed[name] = next(candidate for candidate in candidates if candidate not in taken)
+        taken.add(renamed[name])
+    return renamed
 
 
-def texts_in(value: Any) -> list[str]:
-    """Of anything that JSON can hold."""
+def texts_in(value: object) -> list[str]:
+    """Return every key and single value inside a JSON value, as text."""
     if isinstance(value, Mapping):
         return texts_in([*value, *value.values()])
-    return [text for part in value for text in texts_in(part)] if isinstance(value, list) else [str(value)]
-
-
-def public(value: Any, names: Mapping[str, str] | None = None) -> Any:
-    """Settings, or any part of them, with these `public_names`. By default those of the value itself."""
-    names = public_names(texts_in(value)) if names is None else names
-    if isinstance(value, Mapping):
-        return {public(key, names): public(part, names) for key, part in value.items()}
     if isinstance(value, list):
-        return [public(part, names) for part in value]
-    return names.get(value, value)
+        return [text for item in value for text in texts_in(item)]
+    return [str(value)]
+
+
+def public(value: object, names: Mapping[str, str] | None = None) -> Any:
+    """Return a JSON value, such as settings, with each local path replaced by its public name.
+
+    `names` come from `public_names`, and are by default those of the value's texts.
+    """
+    if names is None:
+        names = public_names(texts_in(value))
+    if isinstance(value, Mapping):
+        return {public(key, names): public(item, names) for key, item in value.items()}
+    if isinstance(value, list):
+        return [public(item, names) for item in value]
+    return names.get(value, value) if isinstance(value, str) else value

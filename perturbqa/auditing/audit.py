@@ -15,8 +15,8 @@ from perturbqa.auditing.answer_log import open_log
 from perturbqa.auditing.function import Function, input_key, name_of
 from perturbqa.auditing.measures import MEASURES, ViewResult, abstentions
 from perturbqa.data.example import Example, subsample
-from perturbqa.data.reading import printable
 from perturbqa.data.sources import SAMPLES
+from perturbqa.data.values import printable
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import digest
 from perturbqa.intervals import Interval, bounded_mean_interval

@@ -19,7 +19,16 @@ from perturbqa.progress import is_main_process, say
 @data_dir_option
 @click.option("--out", type=PATH, help="Where the page and the records go [default: out/audit].")
 @json_option
-def audit(model: str, file: str, settings: dict[str, Any], out: Path | None, as_json: bool, **options: Any) -> None:
+def audit(
+    model: str,
+    file: str,
+    baseline: str | None,
+    config: Path | None,
+    settings: dict[str, Any],
+    data_dir: Path | None,
+    out: Path | None,
+    as_json: bool,
+) -> None:
     """Test whether MODEL, a hub name or a folder, stays sure of its answers when the questions of FILE are destroyed.
 
     It may mark, write or choose its answers. It is asked 1,000 questions at most, unless you set eval_size.
@@ -29,10 +38,12 @@ def audit(model: str, file: str, settings: dict[str, Any], out: Path | None, as_
     from perturbqa.auditing.report import summary, write_page
 
     out = (out or auditing.DEFAULT_OUT).expanduser()
-    result = auditing.audit(model, file, out=out, **options, **settings)
+    result = auditing.audit(model, file, baseline=baseline, out=out, data_dir=data_dir, config=config, **settings)
     if not is_main_process():
         return
     if as_json:
         say(summary(result))
-    click.echo(json.dumps(result.as_json()) if as_json else summary(result))
+        click.echo(json.dumps(result.as_json()))
+    else:
+        click.echo(summary(result))
     say(f"\nThe full report, with the worst cases, is at {write_page(result, out)}")

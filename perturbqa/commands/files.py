@@ -14,7 +14,8 @@ from perturbqa.config import Config
 from perturbqa.data.choices import chosen_options
 from perturbqa.data.content import starts_with
 from perturbqa.data.readers import read, read_predictions
-from perturbqa.data.reading import printable
+from perturbqa.data.reading import Reading
+from perturbqa.data.values import printable
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import write_bytes
 from perturbqa.perturbations.export import opening, squad_json
@@ -34,25 +35,41 @@ def check(file: str, config: Config, data_dir: Path | None, as_json: bool) -> No
     The settings that matter here are language, function_words and gold_as.
     """
     reading = read(file, data_dir, config.gold_as)
-    warnings = list(filter(None, [config.text_language.warning_for(reading.examples)]))
-    counts = {"questions": len(reading.examples), "repaired": len(reading.repaired), "skipped": len(reading.skipped)}
-    if as_json:
-        findings = [{"what": what, "count": len(ids), "ids": ids} for what, ids in reading.findings.items()]
-        details = {"format": reading.format, "columns": reading.columns, "findings": findings}
-        click.echo(json.dumps(counts | details | {"warnings": reading.remarks + warnings}))
-        return
-    first = reading.examples[0]
+    language_warning = config.text_language.warning_for(reading.examples)
+    warnings = [language_warning] if language_warning else []
+    click.echo(_check_as_json(reading, warnings) if as_json else _check_as_text(file, reading, warnings))
+
+
+def _check_as_json(reading: Reading, warnings: list[str]) -> str:
+    report = {
+        "questions": len(reading.examples),
+        "repaired": len(reading.repaired),
+        "skipped": len(reading.skipped),
+        "format": reading.format,
+        "columns": reading.columns,
+        "findings": [{"what": what, "count": len(ids), "ids": ids} for what, ids in reading.findings.items()],
+        "warnings": reading.remarks + warnings,
+    }
+    return json.dumps(report)
+
+
+def _check_as_text(file: str, reading: Reading, warnings: list[str]) -> str:
     lines = [f"{file}: {reading.format}"]
     if reading.columns:
-        named = (c if c == name else f"{c} (from {printable(name)})" for c, name in reading.columns.items())
-        lines.append(f"Columns: {', '.join(named)}")
+        columns = (
+            column if column == name else f"{column} (from {printable(name)})"
+            for column, name in reading.columns.items()
+        )
+        lines.append(f"Columns: {', '.join(columns)}")
+    first = reading.examples[0]
     lines += [
-        "Questions read: {questions:,}. Answers repaired: {repaired:,}. Skipped: {skipped:,}.".format(**counts),
+        f"Questions read: {len(reading.examples):,}. Answers repaired: {len(reading.repaired):,}. "
+        f"Skipped: {len(reading.skipped):,}.",
         f"The first, {printable(first.id)}, asks {first.question[:100]!r} and is answered {first.answers[0][:100]!r}.",
-        *(f"- {note}" for note in reading.notes(shown=5)),
-        *(f"Warning: {warning}." for warning in warnings),
     ]
-    click.echo("\n".join(lines))
+    lines += [f"- {note}" for note in reading.notes(shown=5)]
+    lines += [f"Warning: {warning}." for warning in warnings]
+    return "\n".join(lines)
 
 
 @click.command()
@@ -70,35 +87,40 @@ def perturb(
 
     The settings that matter here are keep_answer, spacing, language, function_words, mlm_model and plugins.
     """
-    view, datasets = config.view(name), Datasets(config, data_dir)
+    view = config.view(name)
+    datasets = Datasets(config, data_dir)
     if output and output.exists() and output.samefile(datasets.path(file)):
         raise PerturbQAError(f"{output} is the input file; choose another name, or the original would be lost")
 
-    def may_replace(existing: Path) -> bool:
+    def require_overwrite(existing: Path) -> bool:
         if not overwrite:
             raise PerturbQAError(f"{existing} exists and would be lost; choose another name, or give --overwrite")
         return True
 
-    # Only an earlier output of this perturbation can turn out to be identical, which would be no loss.
+    # Refuse before the work, unless the file is an earlier output of this perturbation and may turn out identical.
     if output and output.is_file() and output.stat().st_size and not (overwrite or starts_with(output, opening(name))):
-        may_replace(output)
-    examples, unchanged = datasets.reading(file).examples, []
+        require_overwrite(output)
+
+    examples = datasets.reading(file).examples
     view = view.drawing_on(examples)
     view.require_repeatable(examples)
     view.prepare(examples, seed)
+    unchanged = 0
 
-    def perturbed() -> Iterator[Perturbed]:  # one at a time: each has a map four times the size of its context
+    def perturbed_examples() -> Iterator[Perturbed]:  # one at a time: each has a map four times the size of its context
+        nonlocal unchanged
         for example in examples:
-            result, changed = view.show(example, seed)
-            unchanged.append(not changed)
-            yield result
+            perturbed, changed = view.show(example, seed)
+            if not changed:
+                unchanged += 1
+            yield perturbed
 
-    content = squad_json(perturbed(), title=name)
+    content = squad_json(perturbed_examples(), title=name)
     if output:
-        write_bytes(output, gzip.compress(content, mtime=0) if output.suffix == ".gz" else content, may_replace)
+        write_bytes(output, gzip.compress(content, mtime=0) if output.suffix == ".gz" else content, require_overwrite)
     else:
         click.echo(content)
-    say(f"{len(examples)} questions, of which {name} could not change {sum(unchanged)}")
+    say(f"{len(examples)} questions, of which {name} could not change {unchanged}")
 
 
 @click.command()
@@ -117,7 +139,8 @@ def score(
     Where a question has options, the answer is an option's text or letter.
     The settings that matter here are language and gold_as.
     """
-    reading, answers = Datasets(config, data_dir).reading(file), read_predictions(predictions)
+    reading = Datasets(config, data_dir).reading(file)
+    answers = read_predictions(predictions)
     examples = reading.examples
     result = api.score(examples, answers, adversarial)
     if result.missing:

@@ -13,6 +13,7 @@ from perturbqa.human.answers import read_answers
 from perturbqa.human.folder import KEY, MODEL_INPUTS, PAGE, read_kit, write_kit
 from perturbqa.human.model_answers import answers_in_file, answers_of_model
 from perturbqa.human.scoring import answered_tasks, score_answers
+from perturbqa.human.tables import LEGEND, score_frame
 from perturbqa.human.tasks import draw_kit
 from perturbqa.presets import load_config
 from perturbqa.privacy import without_folder
@@ -83,6 +84,4 @@ def score(
     if as_json:
         click.echo(json.dumps(scores))
     else:
-        from perturbqa.human.tables import LEGEND, score_frame  # pandas would slow every command's start
-
         click.echo(f"{score_frame(scores).to_string(index_names=False)}\n{LEGEND}")

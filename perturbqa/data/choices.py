@@ -12,12 +12,20 @@ _MARKUP = "*_`\"'“” \t\r\n"
 _LEAD_IN = re.compile(
     r"(?i)\A(?:(?:the\s+)?(?:(?:correct|final|best)\s+)?(?:answer|option|choice)\b[\s*]*(?:is\b)?[\s*:]*)+"
 )
-# A letter alone, or closed by a mark. Without the mark, "A cat" would be option A.
-_LETTER = re.compile(r"(?s)[(\[]?([A-Za-z])[*_`]*(?:[)\].:]*|[)\]][.:]?\s*(.+)|(?:[.:]|\s[-–—])[*_`]*\s+(.+))")
+# A letter alone, or closed by a mark and followed by text. Without the mark, "A cat" would be option A.
+_LETTER = re.compile(
+    r"""
+    [(\[]? (?P<letter>[A-Za-z]) [*_`]*
+    (?: [)\].:]*                                        # B, (b) or B.
+      | [)\]] [.:]? \s* (?P<after_bracket>.+)           # (B) slow
+      | (?:[.:]|\s[-–—]) [*_`]* \s+ (?P<after_mark>.+)  # B. slow, or B - slow
+    )""",
+    re.DOTALL | re.VERBOSE,
+)
 
 
 def chosen_option(reply: str, options: Sequence[str]) -> int | None:
-    """The index of the option that a reply names by its text or else by its letter; None if it names none.
+    """Return the index of the option that a reply names by its text or else by its letter, or None.
 
     Among "fast" and "slow", these all give 1: "Slow.", "B", "(b)", "**B**", "B. slow" and "Answer: B".
     Signs and symbols count, so "5" is not "-5".
@@ -27,15 +35,18 @@ def chosen_option(reply: str, options: Sequence[str]) -> int | None:
         if (by_text := option_with_text(text, options)) is not None:
             return by_text
     lettered = _LETTER.fullmatch(bare)
-    if not lettered or (index := LETTERS.index(lettered[1].upper())) >= len(options):
+    if not lettered:
         return None
-    described = option_with_text(lettered[2] or lettered[3] or "", options)
+    index = LETTERS.index(lettered["letter"].upper())
+    if index >= len(options):
+        return None
+    described = option_with_text(lettered["after_bracket"] or lettered["after_mark"] or "", options)
     contradicts = described is not None and options[described] != options[index]
     return None if contradicts else index
 
 
 def chosen_options(examples: Sequence[Example], replies: Mapping[str, str]) -> dict[str, str | None]:
-    """The option that each reply chooses, by the id of its question. Questions without options are left out.
+    """Return the option that each reply chooses, by question id. Questions without options are left out.
 
     An option may itself be a letter. If all replies are letters, and some are no option's text, all count as labels.
     """
@@ -50,7 +61,7 @@ def chosen_options(examples: Sequence[Example], replies: Mapping[str, str]) -> d
 
 
 def option_with_text(text: str, options: Sequence[str]) -> int | None:
-    """The index of the option that has this text. Failing that, case and spacing may differ, and yes may be true."""
+    """Return the index of the option with this text. Failing that, case and spacing may differ, or yes be true."""
     forms: list[Callable[[str], str]] = [str.strip, _plain, _without_full_stop]
     for form in forms:
         spelt = [form(option) for option in options]

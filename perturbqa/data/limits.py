@@ -16,11 +16,13 @@ ROWS = 1_000_000  # questions; also a table's rows, and the values and empty lin
 
 
 def require(amount: int, limit: int, place: object, what: str) -> None:
+    """Refuse an amount above its limit. `what` is the unit that the error gives it."""
     if amount > limit:
         raise PerturbQAError(f"{place}: more than {limit:,} {what}, which is the limit")
 
 
 def require_size(unpacked: int, path: Path) -> None:
+    """Refuse a file that unpacks to too many bytes, or to too many times its size."""
     require(unpacked, FILE_BYTES, path, "bytes when unpacked")
     if unpacked > SMALL_BYTES:
         require(unpacked // path.stat().st_size, EXPANSION, path, "times its size when unpacked")

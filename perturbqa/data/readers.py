@@ -1,38 +1,44 @@
 """Read questions from a file of any format, recognized by its content, or from a frame; and read predictions."""
 
 import re
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any
 
+from perturbqa.data.collector import Collector
 from perturbqa.data.content import starts_with
-from perturbqa.data.frames import PARQUET, frame_kind, frame_rows, parquet_rows
+from perturbqa.data.frames import PARQUET_SIGNATURE, frame_kind, frame_rows, parquet_rows
 from perturbqa.data.json_layouts import add_value
 from perturbqa.data.json_values import json_values
 from perturbqa.data.options import GoldAs
-from perturbqa.data.reading import Collector, Reading
-from perturbqa.data.sources import locate
+from perturbqa.data.reading import Reading
+from perturbqa.data.sources import Data, locate
 from perturbqa.data.table_questions import add_table
 from perturbqa.data.text_file import TextFile
 from perturbqa.data.values import as_id, as_list, as_text, describe, get, has
-from perturbqa.data.workbook import WORKBOOK
+from perturbqa.data.workbook import WORKBOOK_SIGNATURES
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say
 
-_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$)|$)')  # a table's title may begin with a bracket too, as in "[Draft]"
+# A bracket alone would not do, since the title of a table may begin with one, as in "[Draft]".
+_START_OF_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$)|$)')
 _PREDICTIONS = "one JSON object that maps question ids to answer strings, or rows with 'id' and 'prediction_text'"
 
 
-def read(path: Any, data_dir: str | Path | None = None, gold_as: GoldAs = "auto") -> Reading:
-    """`path` is a file, a named data set, a hub name with its split, a `Dataset`, a DataFrame or a list of rows."""
-    kind = frame_kind(path)
-    file = None if kind else path if isinstance(path, Path) and not path.is_dir() else locate(path, data_dir)
-    collector = Collector(str(file or f"the {kind}"))
-    if not file or starts_with(file, PARQUET):
-        collector.reading.format = kind or "Parquet"
-        collector.is_frame = True
-        for number, row in enumerate(parquet_rows(file) if file else frame_rows(path, collector.source), start=1):
-            collector.add(row, f"{collector.source}, row {number}")
-    elif starts_with(file, *WORKBOOK):
+def read(path: Data, data_dir: str | Path | None = None, gold_as: GoldAs = "auto") -> Reading:
+    """Read the questions of a data set, and report what was repaired or skipped.
+
+    `path` is a file, a named data set, a hub name with its split, a `Dataset`, a DataFrame or a list of rows.
+    """
+    if kind := frame_kind(path):
+        collector = Collector(f"the {kind}")
+        _add_frame(collector, frame_rows(path, collector.source), kind)
+        return collector.finish(gold_as)
+
+    file = path if isinstance(path, Path) and not path.is_dir() else locate(path, data_dir)
+    collector = Collector(str(file))
+    if starts_with(file, PARQUET_SIGNATURE):
+        _add_frame(collector, parquet_rows(file), "Parquet")
+    elif starts_with(file, *WORKBOOK_SIGNATURES):
         collector.reading.format = "workbook"
         add_table(collector, file)
     else:
@@ -40,12 +46,20 @@ def read(path: Any, data_dir: str | Path | None = None, gold_as: GoldAs = "auto"
     return collector.finish(gold_as)
 
 
+def _add_frame(collector: Collector, rows: Iterable[Mapping[str, object]], format_name: str) -> None:
+    collector.reading.format = format_name
+    collector.is_frame = True
+    for number, row in enumerate(rows, start=1):
+        collector.add(row, f"{collector.source}, row {number}")
+
+
 def _add_text(collector: Collector, file: TextFile) -> None:
-    if file.remark:  # another version of the detector may guess otherwise
-        collector.reading.remarks, collector.reading.is_revised = [file.remark], True
+    if file.remark:
+        collector.reading.remarks.append(file.remark)
+        collector.reading.used_newer_rule = True  # another version of the detector may guess another encoding
     with file.open() as text:
         start = text.read(10_000)
-    if _JSON.match(start):
+    if _START_OF_JSON.match(start):
         for line, value in json_values(file):
             add_value(collector, value, f"{file.path}, line {line}")
     else:
@@ -53,19 +67,23 @@ def _add_text(collector: Collector, file: TextFile) -> None:
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:
-    """One JSON object that maps question ids to answer strings, or rows with `id` and `prediction_text`."""
+    """Read answers by question id, from one JSON object that maps them, or rows with `id` and `prediction_text`."""
     file = TextFile.of(Path(path))
     if file.remark:
         say(f"{path}: {file.remark}")
     values = list(json_values(file))
-    if len(values) == 1 and isinstance(by_id := values[0][1], dict) and not has(by_id, "prediction_text"):
-        return {name: as_text(answer, f"{path}, {name!r}") for name, answer in by_id.items()}
+    _, first = values[0]
+    if len(values) == 1 and isinstance(first, dict) and not has(first, "prediction_text"):
+        return {question_id: as_text(answer, f"{path}, {question_id!r}") for question_id, answer in first.items()}
+
     answers: dict[str, str] = {}
-    for place, row in ((f"{path}, line {line}", row) for line, value in values for row in as_list(value) or [value]):
-        if not (has(row, "id") and has(row, "prediction_text")):
-            raise PerturbQAError(f"{place}: found {describe(row)}; expected {_PREDICTIONS}")
-        name = as_id(get(row, "id"), f"{place}, id")
-        answer = as_text(get(row, "prediction_text"), f"{place}, {name!r}")
-        if answers.setdefault(name, answer) != answer:
-            raise PerturbQAError(f"{place}: two different predictions for the id {name!r}")
+    for line, value in values:
+        place = f"{path}, line {line}"
+        for row in as_list(value) or [value]:  # an empty list is refused below
+            if not (has(row, "id") and has(row, "prediction_text")):
+                raise PerturbQAError(f"{place}: found {describe(row)}; expected {_PREDICTIONS}")
+            question_id = as_id(get(row, "id"), f"{place}, id")
+            answer = as_text(get(row, "prediction_text"), f"{place}, {question_id!r}")
+            if answers.setdefault(question_id, answer) != answer:
+                raise PerturbQAError(f"{place}: two different predictions for the id {question_id!r}")
     return answers

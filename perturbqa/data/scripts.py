@@ -8,7 +8,7 @@ _LATIN_PROSE = regex.compile(r"\b[a-z]+\b")  # not names and acronyms, which eve
 
 
 def has_own_marks(text: str) -> bool:
-    """True for Hindi, Arabic or Chinese, and false for English that quotes them."""
+    """Say whether the text has its own final marks, as Hindi or Chinese does and English that quotes them does not."""
     if text.isascii() or not _OWN_FINAL_MARK.search(text):
         return False
     return len(_NOT_LATIN.findall(text)) > sum(map(len, _LATIN_PROSE.findall(text)))

@@ -1,69 +1,57 @@
 """Questions from a table's rows."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
+from perturbqa.data.collector import Collector
 from perturbqa.data.columns import EXPECTED, OPTION, REQUIRED, columns_of, known_names, missing_columns, require_columns
-from perturbqa.data.reading import Collector, Reading
+from perturbqa.data.reading import Reading
 from perturbqa.data.table import SEPARATORS, Table, read_tables
 from perturbqa.data.values import plain_name
 from perturbqa.errors import PerturbQAError
 
-NOT_DATA = "lines that are titles, notes or a repeated header, ignored"
-LINE_ENDS = "rows whose line breaks inside a cell were read as plain newlines"
+_Cells = dict[str, str | None]  # None for an empty cell
+
+_NOT_DATA = "lines that are titles, notes or a repeated header, ignored"
+_LINE_ENDS = "rows whose line breaks inside a cell were read as plain newlines"
 _LINE_END = re.compile(r"\r{1,2}\n|\r")  # Python's csv doubles the \r on Windows, unless told not to
 _TEXT_FORMULA = re.compile(r'\A="([^"]*)"\Z')  # how exports keep a spreadsheet from turning 007 into 7
 
 
 def add_table(collector: Collector, path: Path) -> None:
-    (table, *other_sheets), reading = read_tables(path, missing_columns), collector.reading
-    columns, collector.is_table = _columns(table), True
-    rows = dict(_rows(table, columns, reading))
-    losers = collector.find_losers(list(rows.values()))
+    """Give the collector every row of a CSV or TSV file, or of a workbook's first sheet of questions."""
+    collector.is_table = True
+    reading = collector.reading
+    table, *other_tables = read_tables(path, missing_columns)
+    rows_by_line = dict(_rows(table, _columns(table), reading))
+    losers = collector.find_losers(list(rows_by_line.values()))
     columns = require_columns([name for name in table.names if name not in losers], table.source)
-    for line, by_name in rows.items():
-        row = {column: by_name[name] for column, name in columns.items()}
-        for column in (name for name in columns if name in REQUIRED or name.startswith(OPTION)):
-            if table.sheet and (cell := table.sheet.formatted.get((line, table.names.index(columns[column])))):
-                raise PerturbQAError(
-                    f"{table.source}, cell {cell}: this {column} is a number or date that may be shown otherwise than "
-                    f"it is stored ({row[column]}); save the sheet as CSV, which keeps what is shown"
-                )
-        row["id"] = row.get("id") and row["id"].strip()
-        if not table.has_plain_line_ends and any("\r" in cell for cell in row.values() if cell):
-            _unify_line_ends(row)
-            reading.note(LINE_ENDS, f"line {line}")
-        collector.add({name: row[column] for column, name in columns.items()}, f"{table.source}, line {line}")
+
+    for line, row in rows_by_line.items():
+        cells = {column: row[name] for column, name in columns.items()}
+        _refuse_formatted_cells(table, line, columns, cells)
+        if question_id := cells.get("id"):
+            cells["id"] = question_id.strip()
+        if not table.has_plain_line_ends and any("\r" in cell for cell in cells.values() if cell):
+            cells = _with_plain_line_ends(cells)
+            reading.add_finding(_LINE_ENDS, f"line {line}")
+        collector.add({name: cells[column] for column, name in columns.items()}, f"{table.source}, line {line}")
+
     reading.format = reading.format or f"table separated by {SEPARATORS[table.separator]}"
-    reading.remarks += [table.quoting] if table.quoting else []
-    unread = (other.sheet.name for other in other_sheets if other.sheet)
-    reading.remarks += [f"only the first sheet of questions is read, not sheet {name!r}" for name in unread]
-    reading.is_revised |= table.had_stray_quotes
-
-
-def _rows(table: Table, columns: dict[str, str], reading: Reading) -> Iterator[tuple[int, dict[str, Any]]]:
-    """Each row of data with its line, as the cells that we might read, by the table's own names."""
-    header = [plain_name(name) for name in table.names]
-    places = {name: table.names.index(name) for name in known_names(tuple(table.names))}
-
-    def is_row(cells: list[str]) -> bool:  # prose that was cut at its commas hardly ever repeats itself so
-        context, answer = ((_cell(cells, places[columns[name]]) or "").strip('" ') for name in ("context", "answer"))
-        return len(cells) == len(header) and answer not in ("", context) and answer in context
-
-    for line in table.title_lines:
-        reading.note(NOT_DATA, f"line {line}")
-    for line, cells in table.rows(is_row):
-        is_note = not "".join(cells[1:]).strip()  # a footer or a comment has text only in its first cell
-        if is_note or [plain_name(cell[:100]) for cell in cells] == header:
-            reading.note(NOT_DATA, f"line {line}")
-        else:
-            yield line, {name: _cell(cells, index) for name, index in places.items()}
+    if table.quoting:
+        reading.remarks.append(table.quoting)
+    for other in other_tables:
+        if other.sheet:
+            reading.remarks.append(f"only the first sheet of questions is read, not sheet {other.sheet.name!r}")
+    if table.had_stray_quotes:
+        reading.used_newer_rule = True
 
 
 def _columns(table: Table) -> dict[str, str]:
-    json_lines = [n for n, line in enumerate(table.top, start=1) if line.startswith(("{", "[{", "[\r", "[\n"))]
+    """The table's name for each of our columns. A file without them is refused by what it seems to be."""
+    numbered = enumerate(table.first_lines, start=1)
+    json_lines = [line for line, text in numbered if text.startswith(("{", "[{", "[\r", "[\n"))]
     if json_lines and missing_columns(table.names):
         raise PerturbQAError(f"{table.source}: JSON seems to begin on line {json_lines[0]}; delete what surrounds it")
     if not columns_of(tuple(table.names)):
@@ -71,14 +59,53 @@ def _columns(table: Table) -> dict[str, str]:
     return require_columns(table.names, f"{table.source}, line {table.header_line}")
 
 
+def _rows(table: Table, columns: Mapping[str, str], reading: Reading) -> Iterator[tuple[int, _Cells]]:
+    """The line of each row of data, and the cells that we might read, under the table's names."""
+    header = [plain_name(name) for name in table.names]
+    indexes = {name: table.names.index(name) for name in known_names(tuple(table.names))}
+
+    def is_whole_row(cells: list[str]) -> bool:
+        """A piece of prose that was cut at its commas hardly ever has its "answer" inside its "context"."""
+        context = (_cell(cells, indexes[columns["context"]]) or "").strip('" ')
+        answer = (_cell(cells, indexes[columns["answer"]]) or "").strip('" ')
+        return len(cells) == len(header) and answer not in ("", context) and answer in context
+
+    for line in table.title_lines:
+        reading.add_finding(_NOT_DATA, f"line {line}")
+    for line, cells in table.rows(is_whole_row):
+        is_note = not "".join(cells[1:]).strip()  # a footer or a comment has text only in its first cell
+        is_header = [plain_name(cell[:100]) for cell in cells] == header
+        if is_note or is_header:
+            reading.add_finding(_NOT_DATA, f"line {line}")
+        else:
+            yield line, {name: _cell(cells, index) for name, index in indexes.items()}
+
+
 def _cell(cells: list[str], index: int) -> str | None:
-    cell = _TEXT_FORMULA.sub(r"\1", cells[index]) if index < len(cells) else ""
-    return cell if cell.strip() else None
+    text = _TEXT_FORMULA.sub(r"\1", cells[index]) if index < len(cells) else ""
+    return text if text.strip() else None
 
 
-def _unify_line_ends(row: dict[str, Any]) -> None:
-    """A program that converts a file's line ends converts those inside its cells too."""
-    context, answer, start = (row.get(column) or "" for column in ("context", "answer", "answer_start"))
-    if start.isdecimal() and len(start) < 10 and answer and context.startswith(answer, int(start)):
-        row["answer_start"] = len(_LINE_END.sub("\n", context[: int(start)]))
-    row.update({column: _LINE_END.sub("\n", cell) for column, cell in row.items() if isinstance(cell, str)})
+def _refuse_formatted_cells(table: Table, line: int, columns: Mapping[str, str], cells: _Cells) -> None:
+    """A workbook stores "45%" as 0.45. That matters for every text, but not for an id or an offset."""
+    if not table.sheet:
+        return
+    for column, name in columns.items():
+        is_text = column in REQUIRED or column.startswith(OPTION)
+        if is_text and (address := table.sheet.formatted.get((line, table.names.index(name)))):
+            raise PerturbQAError(
+                f"{table.source}, cell {address}: this {column} is a number or date that may be shown otherwise than "
+                f"it is stored ({cells[column]}); save the sheet as CSV, which keeps what is shown"
+            )
+
+
+def _with_plain_line_ends(cells: _Cells) -> _Cells:
+    """Undo the work of a program that converted the file's line ends, and with them those inside its cells."""
+    converted = {column: cell and _LINE_END.sub("\n", cell) for column, cell in cells.items()}
+    context = cells["context"] or ""
+    answer = cells["answer"]
+    start = cells.get("answer_start") or ""
+    # An offset that fits the context as it stands has counted the longer line ends.
+    if answer and start.isdecimal() and len(start) < 10 and context.startswith(answer, int(start)):
+        converted["answer_start"] = str(len(_LINE_END.sub("\n", context[: int(start)])))
+    return converted

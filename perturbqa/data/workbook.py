@@ -3,70 +3,90 @@
 import io
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import regex
 from python_calamine import CalamineError, CalamineWorkbook, SheetVisibleEnum
 
 from perturbqa.data import limits
-from perturbqa.data.cell_formats import DAMAGE, cell_name, filled_cells
-from perturbqa.data.content import ZIP, open_content
+from perturbqa.data.cell_formats import DAMAGE_ERRORS, cell_address, filled_cells
+from perturbqa.data.content import ZIP_SIGNATURE, open_content
 from perturbqa.errors import PerturbQAError, refusing
 
-WORKBOOK = (ZIP, b"\xd0\xcf\x11\xe0")  # how one begins: .xlsx and .ods, or .xls
+WORKBOOK_SIGNATURES = (ZIP_SIGNATURE, b"\xd0\xcf\x11\xe0")  # of .xlsx and .ods, and of .xls
+
+# A number in a text, with any currency, percent sign or zeros after its point. Group 1 is the bare number.
 _NUMBER = regex.compile(r"(?:\p{Sc}\s?)?(?<![\d.,])(-?\d+(?:[.,]\d+)*?)(?:[.,]0+)?(?![.,]?\d)(?:\s?[%\p{Sc}])?")
+
+_Position = tuple[int, int]  # a row and a column, from 1
 
 
 class Sheet(NamedTuple):
     name: str
-    lines: list[str]  # one for each row
-    formatted: dict[tuple[int, int], str]  # the names of such cells, by their line and their index in it
+    lines: list[str]  # a line of CSV for each row
+    # The address of each number or date that may be shown otherwise than it is stored, by its line and index in it.
+    formatted: dict[tuple[int, int], str]
 
 
 def read_sheets(path: Path) -> list[Sheet]:
-    """Those that are not hidden."""
-    with open_content(path) as content:
-        whole = content.read()
-    with refusing(f"{path}: an unreadable workbook", CalamineError, *DAMAGE, advice="save the sheet as CSV"):
-        formatted: dict[str, set[tuple[int, int]]] = {}
-        extents: dict[str, tuple[int, int]] = {}
-        for name, row, column, is_plain in filled_cells(whole):
-            extents[name] = max(row, extents.get(name, (0, 0))[0]), max(column, extents.get(name, (0, 0))[1])
-            _require_size(path, name, *extents[name])  # now, since calamine makes room for every empty cell
-            formatted.setdefault(name, set()).update([] if is_plain else [(row, column)])
-        book = CalamineWorkbook.from_filelike(io.BytesIO(whole))
-        names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
-        return [_sheet(path, book, name, formatted.get(name)) for name in names] or [Sheet("", [], {})]
+    """Read the sheets that are not hidden."""
+    with open_content(path) as file:
+        content = file.read()
+    with refusing(f"{path}: an unreadable workbook", CalamineError, *DAMAGE_ERRORS, advice="save the sheet as CSV"):
+        not_plain = _cells_that_are_not_plain_numbers(path, content)
+        workbook = CalamineWorkbook.from_filelike(io.BytesIO(content))
+        names = [sheet.name for sheet in workbook.sheets_metadata if sheet.visible == SheetVisibleEnum.Visible]
+        return [_read_sheet(path, workbook, name, not_plain.get(name)) for name in names] or [Sheet("", [], {})]
 
 
-def _sheet(path: Path, book: CalamineWorkbook, name: str, formatted: set[tuple[int, int]] | None) -> Sheet:
-    sheet, result = book.get_sheet_by_name(name), Sheet(name, [], {})
-    (_, first), (last_row, last_column) = sheet.start or (0, 0), sheet.end or (0, 0)
+def _cells_that_are_not_plain_numbers(path: Path, content: bytes) -> dict[str, set[_Position]]:
+    """By sheet. Too large a sheet is refused here, before calamine makes room for each of its empty cells."""
+    positions: dict[str, set[_Position]] = {}
+    extents: dict[str, _Position] = {}
+    for cell in filled_cells(content):
+        last_row, last_column = extents.get(cell.sheet, (0, 0))
+        extents[cell.sheet] = (max(last_row, cell.row), max(last_column, cell.column))
+        _require_size(path, cell.sheet, *extents[cell.sheet])
+        of_sheet = positions.setdefault(cell.sheet, set())
+        if not cell.is_plain_number:
+            of_sheet.add((cell.row, cell.column))
+    return positions
+
+
+def _read_sheet(path: Path, workbook: CalamineWorkbook, name: str, not_plain: set[_Position] | None) -> Sheet:
+    """`not_plain` is None where the formats are out of reach, as in an .xls file."""
+    stored = workbook.get_sheet_by_name(name)
+    _, columns_before = stored.start or (0, 0)  # calamine leaves out the empty columns on the left
+    last_row, last_column = stored.end or (0, 0)
     _require_size(path, name, last_row + 1, last_column + 1)
-    for line, values in enumerate(sheet.iter_rows(), start=1):
-        result.lines.append('"' + '","'.join(_text(value).replace('"', '""') for value in values) + '"\r\n')
-        for column, value in enumerate(values, start=first + 1):
+    sheet = Sheet(name, [], {})
+    for line, values in enumerate(stored.iter_rows(), start=1):
+        escaped = (_text(value).replace('"', '""') for value in values)
+        sheet.lines.append('"' + '","'.join(escaped) + '"\r\n')
+        for index, value in enumerate(values):
             if isinstance(value, str | bool):
                 continue
-            if not _is_spelt_so(_text(value), values) if formatted is None else (line, column) in formatted:
-                result.formatted[line, column - first - 1] = cell_name(line, column)
-    return result
+            column = columns_before + index + 1
+            is_plain = _is_spelt_so(_text(value), values) if not_plain is None else (line, column) not in not_plain
+            if not is_plain:
+                sheet.formatted[line, index] = cell_address(line, column)
+    return sheet
 
 
-def _text(value: Any) -> str:
+def _text(value: object) -> str:
     """A workbook holds every number as a float, of which a spreadsheet shows 15 digits."""
     return f"{value:.15g}" if isinstance(value, float) else str(value)
 
 
-def _is_spelt_so(number: str, row: Iterable[Any]) -> bool:
-    """An .xls file's formats are out of reach. There a number is plain if its row's texts have it, and only plainly."""
+def _is_spelt_so(number: str, row: Iterable[object]) -> bool:
+    """Whether the row's texts mention the number, and never with a currency, a percent sign or further zeros."""
     mentions = (match for text in row if isinstance(text, str) for match in _NUMBER.finditer(text))
     return {match[0] for match in mentions if match[1] == number} == {number}
 
 
-def _require_size(path: Path, name: str, rows: int, columns: int) -> None:
+def _require_size(path: Path, sheet: str, rows: int, columns: int) -> None:
     if rows * columns > limits.CELLS:
         raise PerturbQAError(
-            f"{path}, sheet {name!r}: its cells reach {cell_name(rows, columns)}, which makes more than "
+            f"{path}, sheet {sheet!r}: its cells reach {cell_address(rows, columns)}, which makes more than "
             f"{limits.CELLS:,}; delete any that lie far from the table, or save the sheet as CSV"
         )

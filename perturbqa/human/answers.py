@@ -14,7 +14,7 @@ from perturbqa.human import turk
 from perturbqa.human.sheet import read_sheet
 from perturbqa.human.tasks import TASK_ID, Kit, Task
 
-_VOLUNTEER = ("task_id", "person", "span")
+_VOLUNTEER_LAYOUT = ("task_id", "person", "span")
 
 # As picker.js writes them. Offsets count code points, and sit inside a word so that no spreadsheet reformats them.
 _SPAN = re.compile(r"chars\[(\d{1,9}):(\d{1,9})\]")
@@ -23,6 +23,8 @@ _NO_ANSWER = "no_answer"
 
 @dataclass(frozen=True)
 class Answer:
+    """One person's answer to one task."""
+
     task: Task
     person: str
     span: Span | None  # None: the person says that there is no answer
@@ -33,6 +35,8 @@ class Answer:
 
 
 class _Entry(NamedTuple):
+    """One row of a file, which has not been checked yet."""
+
     place: str
     task_id: str
     person: str
@@ -42,54 +46,61 @@ class _Entry(NamedTuple):
 
 
 def read_answers(kit: Kit, paths: Sequence[Path]) -> tuple[list[Answer], list[str]]:
-    """One answer per person and task, and notes on every row that was left out or looks odd."""
+    """Read one answer for each person and task. Return them with notes on the rows that were left out or look odd."""
     entries = [entry for path in paths for entry in _entries(path)]
     # An earlier download of the same batch still lists a rejected assignment as submitted.
     rejected = {(entry.task_id, entry.person) for entry in entries if entry.rejected}
     tasks = {task.id: task for task in kit.tasks}
-    kept: dict[tuple[str, str], tuple[Answer, str]] = {}
+    answers: dict[tuple[str, str], Answer] = {}  # by task id and person
+    first_places: dict[tuple[str, str], str] = {}
     findings: dict[str, list[str]] = defaultdict(list)
     for entry in entries:
-        key = (entry.task_id, entry.person)
         if not entry.task_id.startswith("task_") and not entry.span.startswith(("chars[", _NO_ANSWER)):
             findings["lines that are not answers, such as titles, left out"].append(entry.place)
             continue
         task = _task_of(entry, tasks, kit.study)
+        key = (entry.task_id, entry.person)
         if key in rejected:
             findings["rejected assignments, left out"].append(entry.place)
         elif not entry.span:
             findings[f"rows with neither a span nor {_NO_ANSWER}, left out"].append(entry.place)
-        elif key in kept:
-            earlier, place = kept[key]
-            if earlier != _answer(entry, task):
+        elif key in answers:
+            if answers[key] != _answer(entry, task):
                 raise PerturbQAError(
-                    f"{entry.place}: {entry.person} answered {task.id} differently at {place}; "
+                    f"{entry.place}: {entry.person} answered {task.id} differently at {first_places[key]}; "
                     "keep the later file, or rename one if they are two people"
                 )
             findings["answers given more than once, counted once"].append(entry.place)
         else:
-            answer = _answer(entry, task)
-            kept[key] = answer, entry.place
-            if entry.text and _ascii_letters(entry.text) != _ascii_letters(task.context[slice(*answer.span or (0, 0))]):
+            answers[key] = _answer(entry, task)
+            first_places[key] = entry.place
+            if entry.text and not _is_text_of(entry.text, answers[key]):
                 findings["rows whose text is not that of their span, scored by the span"].append(entry.place)
-    notes = [f"{what}: {len(places)} (first at {places[0]})" for what, places in findings.items()]
-    if not kept:
+
+    notes = [f"{finding}: {len(places)} (first at {places[0]})" for finding, places in findings.items()]
+    if not answers:
         raise PerturbQAError("; ".join([f"{', '.join(map(str, paths))}: no answer to score", *notes]))
-    if unanswered := len(tasks) - len({task_id for task_id, _ in kept}):
+    if unanswered := len(tasks) - len({task_id for task_id, _ in answers}):
         notes.append(f"tasks that nobody answered, left out: {unanswered} of {len(tasks)}")
-    return [answer for answer, _ in kept.values()], notes
+    return list(answers.values()), notes
 
 
 def _entries(path: Path) -> list[_Entry]:
-    layout, rows = read_sheet(path, [_VOLUNTEER, *turk.LAYOUTS], TASK_ID)
+    layout, rows = read_sheet(path, [_VOLUNTEER_LAYOUT, *turk.LAYOUTS], TASK_ID)
     if not any(row.cells for row in rows):
         raise PerturbQAError(f"{path}: the file has a header but no answers")
     entries = []
     for row in rows:
-        cells = [row[column] for column in (*layout, "text")] if layout is _VOLUNTEER else turk.volunteers_cells(row)
-        task_id, person, span, text = cells
-        person = unicodedata.normalize("NFC", person.casefold())  # a Mac may code the accents of one name otherwise
-        entries.append(_Entry(row.place, task_id.casefold(), person, span.casefold(), text, turk.is_rejected(row)))
+        cells = row if layout is _VOLUNTEER_LAYOUT else turk.as_volunteers_row(row)
+        entry = _Entry(
+            place=row.place,
+            task_id=cells["task_id"].casefold(),
+            person=unicodedata.normalize("NFC", cells["person"].casefold()),  # a Mac may code accents otherwise
+            span=cells["span"].casefold(),
+            text=cells["text"],
+            rejected=turk.is_rejected(row),
+        )
+        entries.append(entry)
     return entries
 
 
@@ -115,6 +126,11 @@ def _answer(entry: _Entry, task: Task) -> Answer:
             f"{entry.place}: {entry.span} is not a span of a passage of {len(task.context)} characters"
         )
     return Answer(task, entry.person, (start, end))
+
+
+def _is_text_of(text: str, answer: Answer) -> bool:
+    start, end = answer.span or (0, 0)
+    return _ascii_letters(text) == _ascii_letters(answer.task.context[start:end])
 
 
 def _ascii_letters(text: str) -> str:

@@ -22,30 +22,35 @@ MODEL_INPUTS = "model_inputs.json"
 
 def write_kit(kit: Kit, folder: Path) -> list[str]:
     """Write the files that the folder lacks, and return notes on the export. No file is ever replaced."""
-    # By task id, so that predictions for the unperturbed questions cannot be scored by mistake.
-    asked = (Example(task.id, task.question, task.context) for task in kit.tasks)
+    # The inputs go by task id, so that predictions for the unperturbed questions cannot be scored by mistake.
+    model_inputs = (Example(task.id, task.question, task.context) for task in kit.tasks)
     contents = {
         KEY: kit.model_dump_json(indent=1).encode(),  # first: it marks a half-written folder as this study's
         PAGE: volunteer_page(kit).encode(),
-        MODEL_INPUTS: squad_json(map(Perturbed.unchanged, asked), kit.study),
+        MODEL_INPUTS: squad_json(map(Perturbed.unchanged, model_inputs), kit.study),
     }
     if folder.exists() and not folder.is_dir():
         raise PerturbQAError(f"{folder} is a file; choose a folder")
     present = [name for name in contents if (folder / name).exists()]
     if KEY in present:
-        if (held := read_kit(folder).study) != kit.study:
-            raise PerturbQAError(f"{folder} holds another study ({held}), which its answers need; choose a new folder")
+        other = read_kit(folder).study
+        if other != kit.study:
+            raise PerturbQAError(f"{folder} holds another study ({other}), which its answers need; choose a new folder")
     elif foreign := [name for name in present if kit.study.encode() not in (folder / name).read_bytes()]:
         raise PerturbQAError(f"{folder / foreign[0]} exists and is not this study's; choose a new folder")
     for name, content in contents.items():
         if name not in present:
             write_bytes(folder / name, content)
-    kept = [f"already there and left as they are: {', '.join(present)}"] if present else []
+
+    notes = [f"already there and left as they are: {', '.join(present)}"] if present else []
     unchanged = Counter(task.view for task in kit.tasks if not task.changed)
-    return kept + [f"tasks that {view} could not change, kept as in evaluation: {n}" for view, n in unchanged.items()]
+    for view, count in unchanged.items():
+        notes.append(f"tasks that {view} could not change, kept as in evaluation: {count}")
+    return notes
 
 
 def read_kit(folder: Path) -> Kit:
+    """Read the answer key of an export folder."""
     path = folder / KEY
     if not path.is_file():
         raise PerturbQAError(f"{folder}: no {KEY} there; give the folder that `perturbqa human export` wrote")

@@ -13,14 +13,15 @@ _templates = Environment(loader=FileSystemLoader(ASSETS), autoescape=True, undef
 
 
 def volunteer_page(kit: Kit) -> str:
+    """Return the whole page on which volunteers answer. It holds no gold answer."""
     study = {"id": kit.study, "tasks": [task.shown() for task in kit.tasks]}
     return _templates.get_template("volunteer.html").render(study=study)
 
 
 def try_it_markup(tasks: Sequence[Task], questions: Mapping[str, str] | None = None) -> str:
-    """Unlike the volunteer's page, this holds the gold answers, since it scores in the reader's browser.
+    """Return the HTML in which a reader of the book tries the tasks. It holds the gold answers, to score them.
 
-    `questions` are the undamaged ones, by id. The results show them, or else those of the tasks.
+    `questions` are the undamaged questions, by id, which the results show in place of the perturbed ones.
     """
     items = [
         task.shown()

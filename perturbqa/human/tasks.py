@@ -20,6 +20,8 @@ TASK_ID = re.compile(r"task_(?P<study>[0-9a-f]{12})_\d{4,}")
 
 
 class Task(BaseModel):
+    """One perturbed question for people to answer, with what is needed to score them."""
+
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     id: str
@@ -29,14 +31,14 @@ class Task(BaseModel):
     question_id: str
     gold: tuple[str, ...] = Field(min_length=1)
     changed: bool
-    before_spacing: str | None
+    before_spacing: str | None  # the context before `spacing: tokenized` added spaces to it
 
     def shown(self) -> dict[str, str]:
-        """All that a person may see."""
+        """Return all that a person may see of the task."""
         return {"task_id": self.id, "question": self.question, "passage": self.context}
 
     def answer_text(self, span: Span) -> str:
-        """The text to score for a span, without the spaces that `spacing: tokenized` added."""
+        """Return the text to score for a span, without the spaces that `spacing: tokenized` added."""
         example = Example(self.question_id, self.question, self.context)
         return Perturbed(example, self.question, self.context, before_spacing=self.before_spacing).answer_text(span)
 
@@ -58,9 +60,8 @@ class Kit(BaseModel):
 
 def draw_kit(examples: Sequence[Example], source: str, config: Config, per_perturbation: int, seed: int) -> Kit:
     """Draw `per_perturbation` questions for each of the config's perturbations, no question twice."""
-    for name, value, least in (("tasks per perturbation", per_perturbation, 1), ("seed", seed, 0)):
-        if type(value) is not int or value < least:
-            raise PerturbQAError(f"The {name} should be a whole number from {least} up, not {value!r}")
+    _require_whole_number("tasks per perturbation", per_perturbation, least=1)
+    _require_whole_number("seed", seed, least=0)
     views = [config.view(name).drawing_on(examples) for name in config.perturbations]
     rng = Random(f"human/{seed}")
     candidates = _candidates(examples, rng)
@@ -73,12 +74,20 @@ def draw_kit(examples: Sequence[Example], source: str, config: Config, per_pertu
     pairs = list(zip(candidates[:needed], views * per_perturbation, strict=True))
     rng.shuffle(pairs)  # so that a task's place says nothing about its perturbation
     for view in views:
-        view.prepare([example for example, own in pairs if own is view], seed)
-    unnamed = [_unnamed_task(example, view, seed) for example, view in pairs]
+        view.prepare([example for example, drawn_view in pairs if drawn_view is view], seed)
+    # A task's id holds the study's, which in turn is a digest of the tasks.
+    unnamed = [_task_without_id(example, view, seed) for example, view in pairs]
     study = digest([task.model_dump() for task in unnamed])
-    tasks = (task.model_copy(update={"id": f"task_{study}_{n:04}"}) for n, task in enumerate(unnamed, start=1))
+    tasks = (
+        task.model_copy(update={"id": f"task_{study}_{number:04}"}) for number, task in enumerate(unnamed, start=1)
+    )
     settings = config.select("keep_answer", "spacing")
     return Kit(study=study, source=source, seed=seed, views=config.perturbations, tasks=tuple(tasks), **settings)
+
+
+def _require_whole_number(name: str, value: object, least: int) -> None:
+    if type(value) is not int or value < least:
+        raise PerturbQAError(f"The {name} should be a whole number from {least} up, not {value!r}")
 
 
 def _candidates(examples: Sequence[Example], rng: Random) -> list[Example]:
@@ -87,20 +96,23 @@ def _candidates(examples: Sequence[Example], rng: Random) -> list[Example]:
     rng.shuffle(shuffled)
     asked: set[tuple[str, str]] = set()
     passages: set[str] = set()
-    new: list[Example] = []
-    reused: list[Example] = []
+    with_new_passage: list[Example] = []
+    with_seen_passage: list[Example] = []
     for example in shuffled:
         # SQuAD repeats some questions under a second id, and adversarial variants all repeat theirs.
         wording = " ".join(example.question.casefold().split())
         identities = {(wording, example.context), (wording, group_of(example.id))}
         if asked.isdisjoint(identities):
-            (reused if example.context in passages else new).append(example)
+            if example.context in passages:
+                with_seen_passage.append(example)
+            else:
+                with_new_passage.append(example)
             passages.add(example.context)
         asked |= identities
-    return new + reused
+    return with_new_passage + with_seen_passage
 
 
-def _unnamed_task(example: Example, view: View, seed: int) -> Task:
+def _task_without_id(example: Example, view: View, seed: int) -> Task:
     perturbed, changed = view.show(example, seed)
     return Task(
         id="",

@@ -6,21 +6,29 @@ from perturbqa.errors import PerturbQAError
 from perturbqa.human.sheet import Row
 
 _FORM = "Answer.taskAnswers"  # from a form without answer-format="flatten-objects"
+_EMPTY_FIELD = "{}"
 LAYOUTS = [("Input.task_id", "WorkerId", "Answer.span"), ("Input.task_id", "WorkerId", _FORM)]
 
 
-def volunteers_cells(row: Row) -> list[str]:
-    """The task's id, the person, the span and its text, as a volunteer's file has them."""
-    span, text = row["Answer.span"], row["Answer.text"]
+def as_volunteers_row(row: Row) -> dict[str, str]:
+    """Return the cells of a row under the names that a volunteer's file gives them."""
+    span = row["Answer.span"]
+    text = row["Answer.text"]
     if row[_FORM] and not span:
         try:
             (fields,) = json.loads(row[_FORM])
-            span, text = str(fields.get("span", "")), str(fields.get("text", ""))
+            span = str(fields.get("span", ""))
+            text = str(fields.get("text", ""))
         except (ValueError, TypeError, AttributeError):
             raise PerturbQAError(f"{row.place}: {_FORM} is not a JSON list of one object") from None
-    return [row["Input.task_id"], row["WorkerId"], *("" if cell == "{}" else cell for cell in (span, text))]
+    return {
+        "task_id": row["Input.task_id"],
+        "person": row["WorkerId"],
+        "span": "" if span == _EMPTY_FIELD else span,
+        "text": "" if text == _EMPTY_FIELD else text,
+    }
 
 
 def is_rejected(row: Row) -> bool:
-    """A requester marks the Reject column before uploading it; the status changes only afterwards."""
+    """Say whether the assignment is rejected. A requester marks the Reject column first, and the status follows."""
     return row["AssignmentStatus"].casefold() == "rejected" or bool(row["Reject"])

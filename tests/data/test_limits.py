@@ -50,7 +50,7 @@ def test_a_long_context_with_many_questions_is_perturbed_under_a_memory_cap(tmp_
 
 @pytest.mark.slow
 def test_a_million_and_one_rows_are_refused_before_any_becomes_a_question(tmp_path, monkeypatch):
-    monkeypatch.setattr("perturbqa.data.reading.Collector.add", lambda *_: pytest.fail("that takes long"))
+    monkeypatch.setattr("perturbqa.data.collector.Collector.add", lambda *_: pytest.fail("that takes long"))
     (tmp_path / "f").write_bytes(HEADER + b"Who?,A cat,cat\n" * 1_000_001)
     with pytest.raises(PerturbQAError, match="more than 1,000,000 rows"):
         read(tmp_path / "f")

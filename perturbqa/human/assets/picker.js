@@ -32,14 +32,29 @@ function answerCells(passage, choice) {
 class SpanPicker {
   constructor(root, onChoice) {
     this.part = (name) => root.querySelector(".pq-" + name);
-    Object.assign(this, { root, onChoice, box: this.part("passage"), words: [] });
+    this.root = root;
+    this.onChoice = onChoice;
+    this.box = this.part("passage");
+    this.passage = "";
+    this.pieces = []; // the words and the gaps between them, each with its node and its span
+    this.words = [];
+    this.choice = null;
+    this.replaced = null; // the choice that Undo brings back
+    this.earlier = null; // the choice before the one that is being marked
+    this.cursor = 0; // the index of the word that the keyboard is at
+    this.anchor = null; // the index of the first word, while a span waits for its last
+    this.isAimed = false; // whether the keyboard has moved to a word, so that Enter may mark it
+    this.isStretching = false; // with Shift and an arrow key
+    this.isDragging = false;
     this.box.addEventListener("mousedown", (event) => {
       this.isAimed = false;
       if (event.detail > 1) event.preventDefault(); // a double or triple click would select
     });
     this.box.addEventListener("click", (event) => this.click(event));
     this.box.addEventListener("keydown", (event) => this.press(event));
-    this.box.addEventListener("keyup", (event) => (this.isAimed ||= event.key === "Tab" && !this.choice));
+    this.box.addEventListener("keyup", (event) => {
+      if (event.key === "Tab" && !this.choice) this.isAimed = true;
+    });
     document.addEventListener("selectionchange", () => this.takeSelection());
     this.part("none").addEventListener("click", () => this.finish(NO_ANSWER));
     this.part("clear").addEventListener("click", () => this.finish(null));
@@ -49,14 +64,20 @@ class SpanPicker {
   show(question, passage, choice) {
     this.holdHeight();
     this.dropSelection(); // or it would come to cover the new passage
-    Object.assign(this, { passage, choice, pieces: [], words: [], anchor: null, replaced: null, isAimed: false });
+    this.passage = passage;
+    this.pieces = [];
+    this.words = [];
+    this.choice = choice;
+    this.replaced = null;
+    this.anchor = null;
+    this.isAimed = false;
     this.part("question").textContent = question;
     this.box.replaceChildren();
-    let done = 0;
+    let appendedUpTo = 0;
     for (const match of passage.matchAll(WORD)) {
-      if (match.index > done) this.append(passage.slice(done, match.index), "");
+      if (match.index > appendedUpTo) this.append(passage.slice(appendedUpTo, match.index), "");
       this.words.push(this.append(match[0], "pq-word"));
-      done = match.index + match[0].length;
+      appendedUpTo = match.index + match[0].length;
     }
     this.cursor = Math.max(0, this.words.findIndex((word) => this.isChosen(word)));
     this.paint();
@@ -96,13 +117,15 @@ class SpanPicker {
 
   choose(choice, { replaced = this.choice ?? this.replaced } = {}) {
     if (String(choice) === String(this.choice)) return this.paint();
-    Object.assign(this, { choice, replaced });
+    this.choice = choice;
+    this.replaced = replaced;
     this.paint();
     this.onChoice(choice);
   }
 
   finish(choice, options) {
-    Object.assign(this, { anchor: null, isAimed: false });
+    this.anchor = null;
+    this.isAimed = false;
     this.dropSelection();
     this.choose(choice, options);
   }
@@ -118,7 +141,9 @@ class SpanPicker {
 
   // An answer is marked in several steps, and Undo takes them all back. So it is here that the earlier answer is kept.
   begin(anchor) {
-    Object.assign(this, { anchor, earlier: this.choice ?? this.replaced, isStretching: false });
+    this.anchor = anchor;
+    this.earlier = this.choice ?? this.replaced;
+    this.isStretching = false;
   }
 
   stretchTo(index) {
@@ -127,7 +152,8 @@ class SpanPicker {
 
   // Whatever follows a stretch with Shift begins another answer.
   endStretching() {
-    if (this.isStretching) Object.assign(this, { anchor: null, isStretching: false });
+    if (this.isStretching) this.anchor = null;
+    this.isStretching = false;
   }
 
   // The first mark is a whole answer already. The second stretches it, and a third outside it starts anew.
@@ -152,9 +178,13 @@ class SpanPicker {
   }
 
   // A drag or a long press makes the browser's own selection, which widens to whole words.
+  // Returns whether the selection became the choice.
   takeSelection() {
     const selection = getSelection();
-    if (selection.isCollapsed || !this.box.contains(selection.anchorNode)) return (this.isDragging = false);
+    if (selection.isCollapsed || !this.box.contains(selection.anchorNode)) {
+      this.isDragging = false;
+      return false;
+    }
     const range = selection.getRangeAt(0);
     const touched = this.words.filter(({ node: { firstChild: text } }) => {
       const justBefore = range.startContainer === text && range.startOffset === text.length;
@@ -167,7 +197,8 @@ class SpanPicker {
     if (!this.isDragging) this.begin(this.cursor);
     this.anchor = touched.length === 1 ? this.cursor : null;
     this.choose([touched[0].start, touched.at(-1).end], { replaced: this.earlier });
-    return (this.isDragging = true);
+    this.isDragging = true;
+    return true;
   }
 
   press(event) {
@@ -208,7 +239,8 @@ class SpanPicker {
     this.isAimed = true;
     if (!stretching) this.endStretching();
     else if (this.anchor === null) this.begin(this.cursor);
-    Object.assign(this, { cursor: index, isStretching: stretching });
+    this.cursor = index;
+    this.isStretching = stretching;
     if (stretching) this.stretchTo(index);
     else this.paint();
     this.part("spoken").textContent = this.words[index].node.textContent;

@@ -20,7 +20,8 @@ function withStorage(action) {
 const unsavedPeople = new Set(withStorage(() => JSON.parse(sessionStorage.getItem(study.id + "/unsaved"))));
 
 function setUnsaved(isUnsaved) {
-  unsavedPeople[isUnsaved ? "add" : "delete"](personId());
+  if (isUnsaved) unsavedPeople.add(personId());
+  else unsavedPeople.delete(personId());
   withStorage(() => sessionStorage.setItem(study.id + "/unsaved", JSON.stringify([...unsavedPeople])));
 }
 
@@ -87,7 +88,7 @@ function unansweredAfter(index) {
   return later >= 0 ? later : tasks.findIndex((task) => !choiceFor(task));
 }
 
-// Four letters that follow from a text.
+// A hash of a text, as four letters. The modulus is a prime just under 26 ** 4.
 function fingerprint(text) {
   const sum = [...text].reduce((sum, character) => (sum * 257 + character.codePointAt(0)) % 456959, 0);
   return [3, 2, 1, 0].map((place) => String.fromCharCode(97 + (Math.floor(sum / 26 ** place) % 26))).join("");
