@@ -2,7 +2,6 @@
 
 import io
 import sys
-from typing import Any
 
 import click
 
@@ -16,17 +15,17 @@ from perturbqa.errors import PerturbQAError
 class _Commands(click.Group):
     """Turns every error that a user can cause into one line."""
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except PerturbQAError as error:
             raise click.ClickException(str(error)) from error
         except click.exceptions.NoArgsIsHelpError:
-            raise
+            raise  # a usage error whose message is the whole help
         except click.UsageError as error:
             raise click.UsageError(error.format_message()) from error  # without the usage lines
         except BrokenPipeError:
-            raise
+            raise  # click ends quietly on it, as `| head` needs
         except OSError as error:
             raise click.ClickException(f"{error.filename or 'System error'}: {error.strerror or error}") from error
         except KeyboardInterrupt:

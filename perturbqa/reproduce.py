@@ -9,7 +9,6 @@ import tempfile
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
 
 import nbformat
 import papermill
@@ -24,57 +23,63 @@ from perturbqa.study.grid import listed_notebooks
 from perturbqa.study.locks import claim
 from perturbqa.study.study import READ_ONLY, Study
 
-_KERNELS = min(os.cpu_count() or 1, 4)  # at once
+_KERNELS_AT_ONCE = min(os.cpu_count() or 1, 4)
 
 
 def render_book(study: Study) -> Path:
     """Build OUT/_build/html from a copy of the sources in OUT/_build/sources, and return its first page."""
     out = study.out.resolve()
-    parameters = {"preset": study.preset, "out": str(out), "data_dir": str(study.data_dir or "")}
+    parameters = {
+        "preset": study.preset,
+        "out": str(out),
+        "data_dir": str(study.data_dir or ""),
+        "settings": study.overrides(),
+    }
+
+    def execute(copy: Path) -> None:
+        say(f"Executing {copy.name}")
+        execute_notebook(sources_folder() / "notebooks" / copy.name, copy, parameters, [BUILDING_BOOK])
+
     with claim(out, "book", "the book"):
-        staged = _build_folder(out) / "sources"
-        to_execute, given = _stage_sources(staged), parameters | {"settings": study.overrides()}
-
-        def execute(notebook: Path) -> None:
-            say(f"Executing {notebook.name}")
-            execute_notebook(sources_folder() / "notebooks" / notebook.name, notebook, given, [BUILDING_BOOK])
-
-        with ThreadPoolExecutor(_KERNELS) as kernels:
-            list(kernels.map(execute, to_execute))
+        staged = _prepare_build_folder(out) / "sources"
+        to_execute = _stage_sources(staged)
+        with ThreadPoolExecutor(_KERNELS_AT_ONCE) as kernels:
+            list(kernels.map(execute, to_execute))  # `list` raises the first error
         say("Rendering the book")
         _build(staged, out)
     return out / "_build" / "html" / "index.html"
 
 
-def execute_own(study: Study, notebook: Path, parameters: Mapping[str, Any], read_only: bool = False) -> Path:
+def execute_one(study: Study, notebook: Path, parameters: Mapping[str, object], read_only: bool = False) -> Path:
     """Execute one notebook, and return its copy in OUT/_build. With `read_only`, none of its cells can train."""
-    target = _build_folder(study.out.resolve(), notebook) / notebook.name
-    execute_notebook(notebook, target, dict(parameters), [READ_ONLY] if read_only else [])
+    target = _prepare_build_folder(study.out.resolve(), notebook) / notebook.name
+    execute_notebook(notebook, target, parameters, [READ_ONLY] if read_only else [])
     return target
 
 
-def execute_notebook(source: Path, target: Path, parameters: dict[str, Any], flags: Sequence[str] = ()) -> None:
-    """Run a notebook in a kernel that has these environment variables set, and write the result to `target`.
-
-    The copy is left without what may hold folders of this machine: its parameters, and its progress messages.
-    """
+def execute_notebook(source: Path, target: Path, parameters: Mapping[str, object], flags: Sequence[str] = ()) -> None:
+    """Run a notebook in a kernel that has the environment variables `flags` set, and write the result to `target`."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it warns that black is not installed
-    first = (
+    kernel_start = (
         f"import os, sys; os.environ.update({dict.fromkeys(flags, '1')!r}); "
         f"sys.path.append({str(source.resolve().parent)!r}); del os, sys"
     )
-    options = {"kernel_name": "python3", "progress_bar": False, "request_save_on_cell_execute": False}
     with tempfile.TemporaryDirectory() as folder:
         saved = Path(folder, source.name)
         try:
-            executed = papermill.execute_notebook(source, saved, parameters, extra_arguments=["-c", first], **options)
+            executed = papermill.execute_notebook(
+                source,
+                saved,
+                dict(parameters),
+                kernel_name="python3",
+                extra_arguments=["-c", kernel_start],
+                progress_bar=False,
+                request_save_on_cell_execute=False,
+            )
         except papermill.PapermillExecutionError as error:
             write_copy(nbformat.read(saved, as_version=4), target)
             raise PerturbQAError(f"{target}, cell {error.cell_index + 1}: {error.ename}: {error.evalue}") from error
-    del executed.metadata["papermill"]
-    executed.cells = [cell for cell in executed.cells if "injected-parameters" not in cell.metadata.tags]
-    for cell in (cell for cell in executed.cells if cell.cell_type == "code"):
-        cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+    _remove_parameters_and_log(executed)
     write_copy(executed, target)
 
 
@@ -83,41 +88,56 @@ def require_own_build_folder(out: Path, notebook: Path | None = None) -> None:
     build = out / "_build"
     if any(build.glob("*")) and not (build / "jupyter" / "kernels").is_dir():  # our kernel marks it as ours
         raise PerturbQAError(f"{build} is not ours, and its files would be replaced; give another --out")
-    if notebook and (build / notebook.name).resolve() == notebook.resolve():
+    if notebook is None:
+        for listed in listed_notebooks():
+            require_unedited(build / "sources" / "notebooks" / listed.name)
+    elif (build / notebook.name).resolve() == notebook.resolve():
         raise PerturbQAError(f"{notebook} is an executed copy, which would be replaced; name the notebook itself")
-    copies = [build / "sources" / "notebooks" / path.name for path in listed_notebooks()]
-    for copy in [build / notebook.name] if notebook else copies:
-        require_unedited(copy)
+    else:
+        require_unedited(build / notebook.name)
 
 
-def _build_folder(out: Path, notebook: Path | None = None) -> Path:
+def _remove_parameters_and_log(notebook: nbformat.NotebookNode) -> None:
+    """Both may name folders of this machine, and people pass executed notebooks on."""
+    del notebook.metadata["papermill"]
+    notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.tags]
+    for cell in notebook.cells:
+        if cell.cell_type == "code":
+            cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
+
+
+def _prepare_build_folder(out: Path, notebook: Path | None = None) -> Path:
     require_own_build_folder(out, notebook)
     use_own_kernel(out / "_build" / "jupyter")
     return out / "_build"
 
 
 def _stage_sources(staged: Path) -> list[Path]:
-    """Returns the notebooks that have to be executed. Any other comes with its outputs."""
+    """Copy the book's sources, and return the copies of the notebooks to execute. Any other has its outputs already."""
     sources = sources_folder()
-    unread = shutil.ignore_patterns("results", "studies", "findings")
-    shutil.copytree(sources / "book", staged / "book", ignore=unread, dirs_exist_ok=True)
+    not_pages = shutil.ignore_patterns("results", "studies", "findings")
+    shutil.copytree(sources / "book", staged / "book", ignore=not_pages, dirs_exist_ok=True)
     shutil.copyfile(sources / "_toc.yml", staged / "_toc.yml")
-    config = yaml.safe_load((sources / "_config.yml").read_bytes())
-    config["execute"]["execute_notebooks"] = "off"  # papermill has
-    (staged / "_config.yml").write_text(yaml.safe_dump(config), encoding="utf-8")
-    copies = [staged / "notebooks" / path.name for path in listed_notebooks()]
-    for copy in copies:
-        write_copy(nbformat.read(sources / "notebooks" / copy.name, as_version=4), copy)
-    return [path for path in copies if not any(map(path.match, config["execute"]["exclude_patterns"]))]
+    book_config = yaml.safe_load((sources / "_config.yml").read_bytes())
+    book_config["execute"]["execute_notebooks"] = "off"  # papermill executes them, with parameters
+    (staged / "_config.yml").write_text(yaml.safe_dump(book_config), encoding="utf-8")
+
+    to_execute = []
+    for notebook in listed_notebooks():
+        copy = staged / "notebooks" / notebook.name
+        write_copy(nbformat.read(notebook, as_version=4), copy)
+        if not any(copy.match(pattern) for pattern in book_config["execute"]["exclude_patterns"]):
+            to_execute.append(copy)
+    return to_execute
 
 
 def _build(staged: Path, out: Path) -> None:
     log = out / "_build" / "build.log"
-    command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", str(staged)]
-    options = ["--path-output", str(out), "--all", "-W", "--keep-going"]
+    jupyter_book = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()"]
+    command = [*jupyter_book, "build", str(staged), "--path-output", str(out), "--all", "-W", "--keep-going"]
     with log.open("wb") as output:
-        failed = subprocess.run([*command, *options], stdout=output, stderr=subprocess.STDOUT).returncode
-    if failed:
+        process = subprocess.run(command, stdout=output, stderr=subprocess.STDOUT)
+    if process.returncode:
         lines = log.read_text(encoding="utf-8", errors="replace").splitlines()
         cause = next((line for line in lines if "WARNING" in line or "ERROR" in line or "Error" in line), lines[-1])
         raise PerturbQAError(f"The book did not build: {cause} (see {log})")

@@ -1,4 +1,4 @@
-"""What opens the settings that earlier releases stored, and tells the user of a removed one what to do."""
+"""Opens the settings that earlier releases stored, and tells the user of a removed setting what to do."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -7,31 +7,42 @@ _NOW_PARAMETERS = (
     *("spacing_data", "spacing_lambda", "tokenizers", "reference_models", "reference_scale"),
     *("curve_sizes", "pilot", "check_share", "headline"),
 )
+_EARLY_LAMBDAS = {"del_func": 5.0, "del_que": 0.1, "shuf_word": 5.0, "shuf_sent": 0.1}
+_EARLY_LAMBDA_OF_OTHERS = 1.0
+
 STEPS = {
     name: f"it is now a notebook's parameter. For a whole study, write parameters.{name} in its place"
     for name in _NOW_PARAMETERS
 } | {"follow_up": "state the first model's `lambdas`, and list the second model's runs in a notebook's grid cell"}
-_EARLY_LAMBDAS = {"del_func": 5.0, "del_que": 0.1, "shuf_word": 5.0, "shuf_sent": 0.1}  # and 1 for any other
+"""For each setting that is gone, what to do instead."""
 
 
-def stored_settings(manifest: Mapping[str, Any], pinned: Mapping[str, str]) -> dict[str, Any]:
-    """Today's settings that give the runs of a manifest. `pinned` are the revisions of its preset."""
+def stored_settings(manifest: Mapping[str, Any], preset_revisions: Mapping[str, str]) -> dict[str, Any]:
+    """Return today's settings that give the runs of a manifest. `preset_revisions` are those that its preset pins."""
     settings = dict(manifest["settings"])
-    if "parameters" in settings:
+    if "parameters" in settings:  # it is in today's form
         return settings
-    settings.pop("follow_up", None)  # see `study.manifest.FollowUp`
+    settings.pop("follow_up", None)  # `study/follow_up.py` reads it from the manifest
     parameters = {name: settings.pop(name) for name in _NOW_PARAMETERS if name in settings}
     if "revisions" not in settings:
-        settings["revisions"] = {m: manifest["identities"].get(f"the model {m}", own) for m, own in pinned.items()}
-    unstated = [name for name in settings["perturbations"] if name not in settings["search"]]
-    settings["lambdas"] = {name: _EARLY_LAMBDAS.get(name, 1.0) for name in unstated} | settings["lambdas"]
+        used = manifest["identities"]
+        settings["revisions"] = {
+            model: used.get(f"the model {model}", pinned) for model, pinned in preset_revisions.items()
+        }
 
-    # Questions were held out only while something used them, and the larger sizes were capped.
-    is_searching = settings["search"] and settings["search_rule"] != "f1"
-    if not (is_searching or parameters.get("pilot") or parameters.get("check_share")):
+    not_searched = [name for name in settings["perturbations"] if name not in settings["search"]]
+    defaults = {name: _EARLY_LAMBDAS.get(name, _EARLY_LAMBDA_OF_OTHERS) for name in not_searched}
+    settings["lambdas"] = defaults | settings["lambdas"]
+
+    # Questions were held out only while something used them.
+    search_used_them = settings["search"] and settings["search_rule"] != "f1"
+    if not (search_used_them or parameters.get("pilot") or parameters.get("check_share")):
         settings["search_size"] = 0
+
+    # No test was larger than `eval_size`, and no point of the learning curve larger than `train_size`.
     for name in ("ood_size", "adversarial_size"):
-        settings[name] = min(filter(None, [settings[name], settings["eval_size"]]), default=None)
-    if most := settings["train_size"]:
-        parameters["curve_sizes"] = [min(size, most) for size in parameters.get("curve_sizes", [])]
+        limits = [size for size in (settings[name], settings["eval_size"]) if size]
+        settings[name] = min(limits, default=None)
+    if settings["train_size"]:
+        parameters["curve_sizes"] = [min(size, settings["train_size"]) for size in parameters.get("curve_sizes", [])]
     return settings | {"parameters": parameters}

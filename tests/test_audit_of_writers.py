@@ -65,7 +65,7 @@ def test_what_cannot_work_is_refused_with_what_can(tiny_model, tiny_writer):
 
 
 def test_plan_and_fetch_take_a_model_that_writes(tiny_writer, monkeypatch):
-    monkeypatch.setattr("perturbqa.study.plan._TIMING_SECONDS", 0.01)
+    monkeypatch.setattr("perturbqa.study.timing._TIMING_SECONDS", 0.01)
     options = ["written_answers", "--preset", "writers", "-p", "writers", tiny_writer("gpt2")]
     options += ["-p", "choice_data", "choices.json", "--set", "dev_data=spans.csv"]
     *runs, _, summary = cli("plan", *options).stdout.splitlines()

@@ -62,7 +62,7 @@ def test_train_saves_a_checkpoint_that_transformers_loads(tmp_path, tiny_setting
 
 
 def test_plan_lists_what_is_done_and_times_the_rest_without_training(tmp_path, tiny_settings, monkeypatch):
-    monkeypatch.setattr("perturbqa.study.plan._TIMING_SECONDS", 0.01)
+    monkeypatch.setattr("perturbqa.study.timing._TIMING_SECONDS", 0.01)
     options = ["--out", tmp_path, *as_options(tiny_settings)]
     cli("train", "--run", 0, *options)
     runs = json.loads(cli("plan", "--json", *options).stdout)["runs"]

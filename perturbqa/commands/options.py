@@ -1,26 +1,39 @@
 """Options that several commands share."""
 
 from functools import partial
+from os import PathLike
 from pathlib import Path
-from typing import Any
 
 import click
 
+from perturbqa.config import Config
 from perturbqa.presets import load_config, parse_assignments
 
 
-class _Path(click.Path):
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        if value == "":  # which would mean the current folder
+class _NonEmptyPath(click.Path):
+    """Refuses "", which would mean the current folder."""
+
+    def convert(
+        self, value: str | PathLike[str], param: click.Parameter | None, ctx: click.Context | None
+    ) -> str | bytes | PathLike[str]:
+        if value == "":
             self.fail("it is empty; is a shell variable not set?", param, ctx)
         return super().convert(value, param, ctx)
 
 
-PATH = _Path(path_type=Path)
+def _as_settings(context: click.Context, option: click.Parameter, assignments: tuple[str, ...]) -> dict[str, str]:
+    return parse_assignments(assignments)
+
+
+def _as_config(context: click.Context, option: click.Parameter, assignments: tuple[str, ...]) -> Config:
+    return load_config("paper", **parse_assignments(assignments))
+
+
+PATH = _NonEmptyPath(path_type=Path)
 
 _set = partial(click.option, multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated.")
-set_option = _set("--set", "settings", callback=lambda _, __, own: parse_assignments(own))
-set_on_defaults = _set("--set", "config", callback=lambda _, __, own: load_config("paper", **parse_assignments(own)))
+set_option = _set("--set", "settings", callback=_as_settings)  # gives a command `settings`, to override a preset with
+set_on_defaults = _set("--set", "config", callback=_as_config)  # gives a command with no preset a whole `config`
 config_option = click.option("--config", type=PATH, help="A YAML file of settings that override the preset's.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 data_dir_option = click.option(

@@ -1,4 +1,4 @@
-"""Commands that run a study."""
+"""Commands that run a study. Each imports the heavy parts itself, so that `--help` and the other commands are quick."""
 
 import ast
 import functools
@@ -22,60 +22,65 @@ from perturbqa.study.job import Job, Test
 if TYPE_CHECKING:
     from perturbqa.study.study import Study
 
+_PRESETS = f"{', '.join(TRAINING_PRESETS)}, {PUBLISHED}, {PUBLISHED}/NAME, or a folder that `publish` wrote"
+_LITERAL = re.compile(r"True|False|None|-?(0|[1-9]\d*)(\.\d*)?(e-?\d+)?")
+
 
 def with_study(command: Callable[..., None]) -> Callable[..., None]:
-    """Give a command the options that define a study, and pass it that study and a function that gives its grid."""
-    presets = f"{', '.join(TRAINING_PRESETS)}, {PUBLISHED}, {PUBLISHED}/NAME, or a folder that `publish` wrote"
+    """Give a command the options that define a study, and pass it that study and a function that returns its grid."""
 
     @click.argument("notebook", required=False)
-    @click.option("-p", "--parameter", "given", type=(str, str), multiple=True, help="NAME VALUE, for the NOTEBOOK.")
-    @click.option("--preset", help=f"{presets} [default: the notebook's, or demo].")
+    @click.option("-p", "--parameter", "pairs", type=(str, str), multiple=True, help="NAME VALUE, for the NOTEBOOK.")
+    @click.option("--preset", help=f"{_PRESETS} [default: the notebook's, or demo].")
     @config_option
     @set_option
     @data_dir_option
     @click.option("--out", type=PATH, help="Where records, checkpoints and the book go [default: out/PRESET].")
     @functools.wraps(command)
-    def wrapper(notebook: str | None, given: tuple[tuple[str, str], ...], settings: dict[str, Any], **own: Any) -> None:
+    def wrapper(
+        notebook: str | None, pairs: tuple[tuple[str, str], ...], settings: dict[str, str], **options: object
+    ) -> None:
         from perturbqa.study.study import Study
 
-        options = {name: str(value) for name in ("preset", "config", "data_dir", "out") if (value := own.pop(name))}
+        places: dict[str, Any] = {}
+        for name in ("preset", "config", "data_dir", "out"):
+            if value := options.pop(name):
+                places[name] = str(value)
         if notebook:
-            named = Notebook.named(notebook)
-            parameters = {name: _as_papermill_does(value) for name, value in given} | options
-            grid = named.grid(named.with_settings(settings, parameters))
-            return command(grid.study, lambda: grid, **own)
-        if given:
-            raise PerturbQAError(f"-p needs a notebook. For a whole study, write --set parameters.{given[0][0]}=VALUE")
-        study = Study(**dict[str, Any](options) | settings)
-        return command(study, study.grid, **own)
+            opened = Notebook.named(notebook)
+            parameters = {name: _as_papermill_reads(text) for name, text in pairs} | places
+            grid = opened.grid(opened.with_settings(settings, parameters))
+            command(grid.study, lambda: grid, **options)
+        elif pairs:
+            raise PerturbQAError(f"-p needs a notebook. For a whole study, write --set parameters.{pairs[0][0]}=VALUE")
+        else:
+            arguments: dict[str, Any] = places | settings
+            study = Study(**arguments)
+            command(study, study.grid, **options)
 
     return wrapper
-
-
-def _as_papermill_does(text: str) -> Any:
-    return ast.literal_eval(text) if re.fullmatch(r"True|False|None|-?(0|[1-9]\d*)(\.\d*)?(e-?\d+)?", text) else text
 
 
 @click.command()
 @click.option("--read-only", is_flag=True, help="Train nothing: a missing record is an error.")
 @with_study
-def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> None:
+def reproduce(study: "Study", get_grid: Callable[[], Grid], read_only: bool) -> None:
     """Train and evaluate what has no record yet, and execute NOTEBOOK, or else all notebooks and render the book."""
-    from perturbqa.reproduce import execute_own, render_book, require_own_build_folder
+    from perturbqa.reproduce import execute_one, render_book, require_own_build_folder
 
     if process_count() > 1:
         raise PerturbQAError(
             "`reproduce` runs in one process; start `perturbqa train` under `accelerate launch` instead"
         )
-    grid = declared()
+    grid = get_grid()
     if read_only:
-        undone = [job.run for job in study.in_order(grid.jobs) if not study.is_done(job)]
-        if left := [*undone, *grid.own_runs_left()]:
+        left = [str(job.run) for job in study.in_order(grid.jobs) if not study.is_done(job)] + grid.loop_runs_left()
+        if left:
             raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0]}; `perturbqa plan` lists them")
     require_own_build_folder(study.out, grid.notebook)
     study.complete_all(grid)
     if grid.notebook:
-        click.echo(f"The executed notebook is at {execute_own(study, grid.notebook, grid.parameters, read_only)}")
+        click.echo(f"The executed notebook is at {execute_one(study, grid.notebook, grid.parameters, read_only)}")
     else:
         click.echo(f"The book is at {render_book(study)}")
 
@@ -87,24 +92,30 @@ def reproduce(study: "Study", declared: Callable[[], Grid], read_only: bool) -> 
 @click.option("--run", "number", type=click.IntRange(0), help="A number from `plan`, in place of those three.")
 @click.option("--evaluate/--no-evaluate", default=True, show_default=True, help="Also score the run on its test sets.")
 @with_study
-def train(study: "Study", declared: Callable[[], Grid], number: int | None, evaluate: bool, **run: Any) -> None:
+def train(
+    study: "Study",
+    get_grid: Callable[[], Grid],
+    condition: str | None,
+    seed: int | None,
+    model: str | None,
+    number: int | None,
+    evaluate: bool,
+) -> None:
     """Do one run, and print the folder of its Hugging Face checkpoint."""
-    config = study.config
-    if number is None and run["condition"]:
-        tests = [Test(config.dev_data, view) for view in (CLEAN, *config.perturbations)]
-        tests += [Test(data, kind="foreign") for data in config.ood_data]
-        tests += [Test(data, kind="adversarial") for data in config.adversarial_data]
-        job = study.job(**run, tests=tests, distributions=True)
-    elif number is None or any(given is not None for given in run.values()):
-        raise PerturbQAError("Name the run either by --condition, with --seed and --model, or by --run")
-    elif number < len(jobs := study.in_order(declared().jobs)):
+    if condition and number is None:
+        job = study.job(condition, seed, _every_test(study), model=model, distributions=True)
+    elif number is not None and condition is None and seed is None and model is None:
+        jobs = study.in_order(get_grid().jobs)
+        if number >= len(jobs):
+            raise PerturbQAError(f"--run {number}: this study has the runs 0 to {len(jobs) - 1}")
         job = jobs[number]
     else:
-        raise PerturbQAError(f"--run {number}: this study has the runs 0 to {len(jobs) - 1}")
+        raise PerturbQAError("Name the run either by --condition, with --seed and --model, or by --run")
+
     if study.is_done(job if evaluate else Job(job.run)):
         say(f"Reusing the records of {job.run}")
     if evaluate:
-        for overlap in study.overlaps(study.complete([job])):
+        for overlap in study.folder.overlaps(study.complete([job])):
             say(overlap.note)
     if job.run.is_trained:
         folder = study.checkpoint(job.run)
@@ -116,26 +127,29 @@ def train(study: "Study", declared: Callable[[], Grid], number: int | None, eval
 @click.option("--estimate/--no-estimate", default=True, show_default=True, help="Time a few steps on this machine.")
 @json_option
 @with_study
-def plan(study: "Study", declared: Callable[[], Grid], estimate: bool, as_json: bool) -> None:
+def plan(study: "Study", get_grid: Callable[[], Grid], estimate: bool, as_json: bool) -> None:
     """List the runs of NOTEBOOK or of the book, which of them are done, and how long the rest will take here."""
     from perturbqa.study.plan import array_ranges, describe_plan, make_plan
 
-    entries = make_plan(study, grid := declared(), estimate)
-    found = {"runs": [asdict(entry) for entry in entries], "ranges": array_ranges(entries)}
-    if left := grid.own_runs_left():
-        say(f"Not counted or timed below, as a notebook's own loop makes them: {', '.join(left)}")
-    click.echo(json.dumps(found) if as_json else describe_plan(entries))
+    grid = get_grid()
+    entries = make_plan(study, grid, estimate)
+    if left := grid.loop_runs_left():
+        say(f"Not counted or timed below, as a notebook's own loop makes them: {'; '.join(left)}")
+    if as_json:
+        click.echo(json.dumps({"runs": [asdict(entry) for entry in entries], "ranges": array_ranges(entries)}))
+    else:
+        click.echo(describe_plan(entries))
 
 
 @click.command()
 @with_study
-def fetch(study: "Study", declared: Callable[[], Grid]) -> None:
+def fetch(study: "Study", get_grid: Callable[[], Grid]) -> None:
     """Download every model, tokenizer and data file that NOTEBOOK or the book needs, for a machine with no network."""
     if study.manifest:
         raise PerturbQAError(f"The {study.preset!r} preset only reads stored records, so there is nothing to fetch")
     from perturbqa.study.fetch import fetch
 
-    for line in fetch(study, declared()):
+    for line in fetch(study, get_grid()):
         click.echo(line)
 
 
@@ -163,4 +177,18 @@ def publish(out: Path, target: Path, label: str) -> None:
     """
     from perturbqa.study.publish import publish_records
 
-    click.echo(f"Published {publish_records(out / 'records', target, label)} records to {target}")
+    count = publish_records(out / "records", target, label)
+    click.echo(f"Published {count} records to {target}")
+
+
+def _as_papermill_reads(text: str) -> object:
+    """papermill's `-p` turns flags, None and numbers into values, and leaves all else as text."""
+    return ast.literal_eval(text) if _LITERAL.fullmatch(text) else text
+
+
+def _every_test(study: "Study") -> list[Test]:
+    config = study.config
+    tests = [Test(config.dev_data, view) for view in (CLEAN, *config.perturbations)]
+    tests += [Test(data, kind="foreign") for data in config.ood_data]
+    tests += [Test(data, kind="adversarial") for data in config.adversarial_data]
+    return tests

@@ -32,7 +32,7 @@ class Findings:
         for job in self._jobs:
             run = study.key(job.run)
             names = [run.name, *(study.keys.evaluation(run, test).name for test in job.tests)]
-            shown |= {(name, study.ledger.weights_of(run), job.label) for name in names}
+            shown |= {(name, study.folder.weights_of(run), job.label) for name in names}
         self.stamp = digest([sorted(shown), study.overrides(), list(map(str, parameters))])
         self.apply = self.stamp in head
 

@@ -29,7 +29,7 @@ def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
         facts.append(f"Questions in each test: {_questions(tested)}.")
     facts.append(unofficial_note([*(record.data for record in trainings), *tested]))
     # A few shared questions are a fact. Many are a warning, which stands above.
-    facts += [overlap.note for overlap in study.overlaps(jobs) if not overlap.is_alarming]
+    facts += [overlap.note for overlap in study.folder.overlaps(jobs) if not overlap.is_alarming]
     facts.append(f"Its preset is {_preset(study)}." if jobs else f"has the preset {_preset(study)}.")
     note = join([*_warnings(study, jobs), paragraph(" ".join(filter(None, facts)), "This run")])
     return Html(f'<div class="origin">{note.markup}</div>')
@@ -49,7 +49,7 @@ def training_preset(study: Study) -> tuple[str, dict[str, Any]]:
 
 def _warnings(study: Study, jobs: Sequence[Job]) -> list[Html]:
     config = study.config
-    parts = [paragraph("", note) for note in study.leaks(jobs)]
+    parts = [paragraph("", overlap.note) for overlap in study.folder.overlaps(jobs) if overlap.is_alarming]
     used = {test.data for job in jobs for test in job.tests} or {config.dev_data}
     if {config.train_data, *used} & set(SAMPLES):
         sample = "They come from a small, model-written sample, and only show that the machinery works."

@@ -20,58 +20,68 @@ from perturbqa.study.records import DataUsed
 
 
 class Datasets:
-    """Each file is found, read and checked once."""
+    """A study's data sets, by name. Each file is found, read and checked only once."""
 
     def __init__(self, config: Config, data_dir: Path | None) -> None:
-        self._data_dir, self._language, self._gold_as = data_dir, config.text_language, config.gold_as
-        self.unavailable: dict[str, Unavailable] = {}
+        self.unavailable: dict[str, Unavailable] = {}  # the downloads that failed
+        self._data_dir = data_dir
+        self._language = config.text_language
+        self._gold_as = config.gold_as
         self.path = cache(self._locate)
-        self.sha256 = cache(lambda name: content_sha256(self.path(name)))
-        self._official = cache(lambda name: is_official(SOURCES[name], self.path(name)) if name in SOURCES else None)
         self.reading = cache(self._read)
-        self._training_sample = cache(self._sample_for_training)
+        self.sha256 = cache(lambda name: content_sha256(self.path(name)))
+        self._is_official = cache(self._check_official)
+        self._training_sample = cache(self._draw_training_sample)
 
     def for_training(self, config: Config) -> list[Example]:
+        """Return the examples that these settings train on."""
         return list(self._training_sample(config.train_data, config.train_size))
 
     def for_test(self, test: Questions) -> list[Example]:
+        """Return a test's questions. Those that are held out come in no other test."""
         examples = self.reading(test.data).examples
-        held_out = subsample(examples, min(test.reserved, len(examples) // 2), from_end=True) if test.reserved else []
+        held_out = []
+        if test.reserved:
+            held_out = subsample(examples, min(test.reserved, len(examples) // 2), from_end=True)
         if test.part == "held_out":
             if not held_out:
                 raise PerturbQAError(f"{self.path(test.data)}: one question is too few to search on; set search=[]")
             return held_out
-        taken = {example.id for example in held_out}
-        return subsample([e for e in examples if e.id not in taken], test.size, by_group=test.part == "groups")
+        held_out_ids = {example.id for example in held_out}
+        others = [example for example in examples if example.id not in held_out_ids]
+        return subsample(others, test.size, by_group=test.part == "groups")
+
+    def view_of(self, test: Questions) -> View:
+        """Return the test's view, able to draw on the test's whole file, so that a sample's size changes no input."""
+        return test.view.drawing_on(self.reading(test.data).examples)
 
     def refuse_options(self, name: str) -> None:
+        """Raise if the data set is multiple-choice."""
         if self.reading(name).examples[0].options:
             raise PerturbQAError(
                 f"{self.path(name)} has options, and a model that marks a span can neither choose among them nor be "
                 "trained to; `perturbqa audit` can put them to a model that writes, such as google/flan-t5-small"
             )
 
-    def view_of(self, test: Questions) -> View:
-        """The test's view, able to draw on the test's whole file, so that a sample's size changes no input."""
-        return test.view.drawing_on(self.reading(test.data).examples)
-
     def is_available(self, name: str) -> bool:
+        """Find or download a data set, and return False if the download fails."""
         with suppress(Unavailable):
             self.path(name)
         return name not in self.unavailable
 
     def describe(self, name: str, used: int) -> DataUsed:
+        """Return what a record says of a data set, of which it has `used` so many questions."""
         reading = self.reading(name)
         return DataUsed(
             name=without_folder(name),
             sha256=self.sha256(name),
-            official=self._official(name),
+            official=self._is_official(name),
             questions=len(reading.examples),
             used=used,
             notes=reading.notes(),
         )
 
-    def _sample_for_training(self, name: str, size: int | None) -> list[Example]:
+    def _draw_training_sample(self, name: str, size: int | None) -> list[Example]:
         self.refuse_options(name)
         located = [example for example in self.reading(name).examples if example.spans]
         if not located:
@@ -87,29 +97,42 @@ class Datasets:
                 self.unavailable[name] = error
         raise self.unavailable[name]
 
+    def _check_official(self, name: str) -> bool | None:
+        return is_official(SOURCES[name], self.path(name)) if name in SOURCES else None
+
     def _read(self, name: str) -> Reading:
         reading = read(self.path(name), gold_as=self._gold_as)
-        unofficial = ["its checksum is not that of the official file"] if self._official(name) is False else []
-        for note in filter(None, [*unofficial, *reading.notes(), self._language.warning_for(reading.examples)]):
+        notes = reading.notes()
+        if self._is_official(name) is False:
+            notes = ["its checksum is not that of the official file", *notes]
+        if warning := self._language.warning_for(reading.examples):
+            notes = [*notes, warning]
+        for note in notes:
             say(f"{self.path(name)}: {note}")
         return reading
 
 
 def count_shared(training: Iterable[Example], test: Iterable[Example]) -> int:
-    """Test questions that training has too, under any id: the same words, about the same passage or with its answer."""
-    asked: dict[str, list[Example]] = {}
+    """Count the test questions that training has too: in the same words, and with the same passage or answer."""
+    by_question: dict[str, list[Example]] = {}
     for example in training:
-        asked.setdefault(_plain(example.question), []).append(example)
+        by_question.setdefault(_normalized(example.question), []).append(example)
 
-    def marks(example: Example) -> set[str]:
-        return set(map(_plain, [example.context, *example.answers]))
+    def is_shared(example: Example) -> bool:
+        same_words = by_question.get(_normalized(example.question), ())
+        return any(_passage_and_answers(example) & _passage_and_answers(trained) for trained in same_words)
 
-    return sum(any(marks(own) & marks(twin) for twin in asked.get(_plain(own.question), ())) for own in test)
+    return sum(map(is_shared, test))
 
 
 def shared_note(count: int, data: str) -> str:
+    """Return the warning for so many shared questions."""
     return f"The training data holds {count:,} of the questions asked of {data}, so its scores are too high."
 
 
-def _plain(text: str) -> str:
+def _passage_and_answers(example: Example) -> set[str]:
+    return {_normalized(text) for text in (example.context, *example.answers)}
+
+
+def _normalized(text: str) -> str:
     return " ".join(answer_words(text))

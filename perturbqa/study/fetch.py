@@ -1,35 +1,54 @@
 """Download all that a study needs, so that it can run where there is no network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from perturbqa.data.sources import Unavailable
 from perturbqa.masked_model import MaskedModel
 from perturbqa.model.loading import load_model, load_tokenizer, writes
 from perturbqa.study.grid import Grid
+from perturbqa.study.job import Measurement, Questions, Run
 from perturbqa.study.study import Study
 from perturbqa.writing.loading import load_writing_model
 
 
 def fetch(study: Study, grid: Grid) -> Iterator[str]:
-    """Open each file, tokenizer and model as a run would, which fills the caches. Yields a line for each."""
+    """Open each file, tokenizer and model as a run would, which fills the caches. Yield a line about each."""
     jobs = study.in_order(grid.jobs)
-    configs = {job.run: job.run.settings(study.config) for job in jobs}
-    tests = [*(test for job in jobs for test in job.tests), *(own.test for own in grid.measurements)]
-    training = [config.train_data for run, config in configs.items() if run.is_trained]
-    for name in filter(study.datasets.is_available, dict.fromkeys([*training, *(test.data for test in tests)])):
-        yield f"{name}: {study.datasets.path(name)}"
-    models = [*(run.model for run in configs), *(own.tokenizer for own in grid.measurements if own.trains)]
-    for name in dict.fromkeys([*models, *(own.tokenizer for own in grid.measurements if own.tokenizer)]):
-        source, revision = study.keys.source(name)
-        load_tokenizer(source, revision)
-        if name in models and writes(source, revision):
-            load_writing_model(source, revision)
-        elif name in models:
-            load_model(source, revision, new_head_seed=0)
-        yield f"{name}: revision {study.keys.revision(name)}"
-    views = [*(test.view for test in tests), *(own.view(name) for run, own in configs.items() for name, _ in run.terms)]
-    for masked in dict.fromkeys(view.mlm for view in views if isinstance(view.mlm, MaskedModel)):
-        masked.load()
-        yield f"{masked.name}: revision {masked.revision}"
+    runs = [job.run for job in jobs]
+    tests = [test for job in jobs for test in job.tests]
+    tests += [measurement.test for measurement in grid.measurements]
+    yield from _fetch_data(study, runs, tests)
+    yield from _fetch_models(study, runs, grid.measurements)
+    yield from _fetch_masked_models(study, runs, tests)
     if study.datasets.unavailable:
         raise Unavailable(" ".join(map(str, study.datasets.unavailable.values())))
+
+
+def _fetch_data(study: Study, runs: Sequence[Run], tests: Sequence[Questions]) -> Iterator[str]:
+    names = [run.settings(study.config).train_data for run in runs if run.is_trained]
+    names += [test.data for test in tests]
+    for name in dict.fromkeys(names):
+        if study.datasets.is_available(name):
+            yield f"{name}: {study.datasets.path(name)}"
+
+
+def _fetch_models(study: Study, runs: Sequence[Run], measurements: Sequence[Measurement]) -> Iterator[str]:
+    with_weights = [run.model for run in runs]
+    with_weights += [measurement.tokenizer for measurement in measurements if measurement.trains]
+    tokenizers = [measurement.tokenizer for measurement in measurements if measurement.tokenizer]
+    for name in dict.fromkeys([*with_weights, *tokenizers]):
+        source, revision = study.keys.source(name)
+        load_tokenizer(source, revision)
+        if name in with_weights and writes(source, revision):
+            load_writing_model(source, revision)
+        elif name in with_weights:
+            load_model(source, revision, new_head_seed=0)
+        yield f"{name}: revision {study.keys.revision(name)}"
+
+
+def _fetch_masked_models(study: Study, runs: Sequence[Run], tests: Sequence[Questions]) -> Iterator[str]:
+    views = [test.view for test in tests]
+    views += [run.settings(study.config).view(name) for run in runs for name, _ in run.terms]
+    for model in dict.fromkeys(view.mlm for view in views if isinstance(view.mlm, MaskedModel)):
+        model.load()
+        yield f"{model.name}: revision {model.revision}"

@@ -14,7 +14,7 @@ from perturbqa.progress import say
 from perturbqa.study.processes import from_main
 
 _POLL_SECONDS = 1
-_NO_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
+_ERRORS_WITHOUT_LOCKS = (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP, errno.EOPNOTSUPP)
 
 
 @contextmanager
@@ -23,7 +23,7 @@ def claim(out: Path, name: str, description: str) -> Iterator[None]:
     lock = _lock(out, name)
     if not from_main(lambda: _try_to_acquire(lock, out)):
         say(f"Waiting for another command that is working on {description}")
-        # All processes hear every answer. One that waited in silence for 10 minutes would be ended by NCCL.
+        # Poll rather than block: NCCL would end the other processes if they heard nothing for 10 minutes.
         while not from_main(lambda: _try_to_acquire(lock, out)):
             time.sleep(_POLL_SECONDS)
     try:
@@ -33,6 +33,8 @@ def claim(out: Path, name: str, description: str) -> Iterator[None]:
 
 
 def is_claimed(out: Path, name: str) -> bool:
+    """Return whether another command holds the lock on a piece of work."""
+
     def probe() -> bool:
         lock = _lock(out, name)
         is_free = _try_to_acquire(lock, out)
@@ -54,7 +56,7 @@ def _try_to_acquire(lock: FileLock, out: Path) -> bool:
     except Timeout:
         return False
     except OSError as error:
-        if error.errno in _NO_LOCKS:
+        if error.errno in _ERRORS_WITHOUT_LOCKS:
             raise PerturbQAError(
                 f"{out} is on a file system without locks (flock), which keep two commands off the same work; "
                 "choose another output folder, or have it mounted with locks"

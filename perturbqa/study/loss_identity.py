@@ -31,7 +31,7 @@ _TOLERANCE = 1e-4  # machines round differently
 
 
 def loss_departures() -> dict[str, str]:
-    """A digest for each part that is not the paper's, of those that `PAPERS_LOSS` names."""
+    """Return a digest for each part of the loss that differs from `PAPERS_LOSS`."""
     if _MODULE not in sys.modules and digest(SOURCE_FILE.read_text("utf-8")) == PAPERS_SOURCE:
         return {}
     from perturbqa.model import losses

@@ -2,82 +2,75 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from perturbqa.data.example import Example
 from perturbqa.errors import PerturbQAError
-from perturbqa.files import digest, write_bytes
 from perturbqa.perturbations.view import View
-from perturbqa.progress import is_main_process, say
 
-_SPOT = 256  # examples that are perturbed again whenever results are asked for
+_SPOT_CHECK = 256  # examples that are perturbed again whenever results are asked for
+
+Registration = tuple[object, ...]
+"""The functions and versions that a view's name stands for at one moment."""
 
 
 @dataclass(frozen=True)
-class _Seen:
-    view: View
-    functions: tuple[object, ...]
-    behaviour: str
-    spot: Sequence[Example]
-    on_spot: str
+class _Observation:
+    """What a view did to all examples of a sample, and to the first few of them."""
 
-    def is_registered(self) -> bool:
-        return self.functions == _functions(self.view)
+    view: View
+    registration: Registration
+    on_all: str
+    first_examples: Sequence[Example]
+    on_first_examples: str
+
+    def is_of_registered_function(self) -> bool:
+        return self.registration == _registration(self.view)
+
+    def passes_spot_check(self) -> bool:
+        return self.is_of_registered_function() and self.view.behaviour(self.first_examples) == self.on_first_examples
 
 
 class OwnFunctions:
-    """A pass over all examples may be slow, so it is repeated only when something hints at a change."""
+    """Remembers what users' functions do. A pass over all examples may be slow, so only a sign of change repeats it."""
 
     def __init__(self) -> None:
-        self._seen: dict[str, _Seen] = {}
-        self._probed: dict[View, tuple[tuple[object, ...], str]] = {}
+        self._observations: dict[str, _Observation] = {}
+        self._fingerprints: dict[View, tuple[Registration, str]] = {}
 
-    def behaviour(self, what: str, shown: Callable[[], tuple[View, Sequence[Example]]]) -> str:
-        if what not in self._seen or not self._seen[what].is_registered():
-            view, examples = shown()
-            spot = examples[:_SPOT]
-            behaviour = view.behaviour(examples)
-            on_spot = behaviour if len(spot) == len(examples) else view.behaviour(spot)
-            self._seen[what] = _Seen(view, _functions(view), behaviour, spot, on_spot)
-        return self._seen[what].behaviour
+    def behaviour(self, name: str, load_sample: Callable[[], tuple[View, Sequence[Example]]]) -> str:
+        """Return a digest of what a view does to a sample. `name` stands for that pair."""
+        if name not in self._observations or not self._observations[name].is_of_registered_function():
+            self._observations[name] = _observe(*load_sample())
+        return self._observations[name].on_all
 
     def fingerprint(self, view: View) -> str:
-        """On the four probes, by which early records know it. Empty if it cannot take them, as when it looks ids up."""
-        if view not in self._probed or self._probed[view][0] != _functions(view):
+        """Return a digest of what a view does to the four probes, or "" if it fails on them, as by looking ids up."""
+        registration = _registration(view)
+        if view not in self._fingerprints or self._fingerprints[view][0] != registration:
             try:
-                self._probed[view] = _functions(view), view.fingerprint()
+                fingerprint = view.fingerprint()
             except PerturbQAError:
-                self._probed[view] = _functions(view), ""
-        return self._probed[view][1]
+                fingerprint = ""
+            self._fingerprints[view] = (registration, fingerprint)
+        return self._fingerprints[view][1]
 
-    def check(self) -> None:
-        """The same function may do something else by now, as when a table that it reads was replaced."""
-        if any(
-            not seen.is_registered() or seen.view.behaviour(seen.spot) != seen.on_spot for seen in self._seen.values()
-        ):
+    def spot_check(self) -> None:
+        """Forget everything if a function does something else by now, as when a table that it reads was replaced."""
+        if not all(observation.passes_spot_check() for observation in self._observations.values()):
             self.forget()
 
     def forget(self) -> None:
-        self._seen.clear()
-        self._probed.clear()
+        """Have every function run on all examples again, when it is next asked for."""
+        self._observations.clear()
+        self._fingerprints.clear()
 
 
-def _functions(view: View) -> tuple[object, ...]:
+def _observe(view: View, examples: Sequence[Example]) -> _Observation:
+    on_all = view.behaviour(examples)
+    first_examples = examples[:_SPOT_CHECK]
+    on_first_examples = on_all if len(first_examples) == len(examples) else view.behaviour(first_examples)
+    return _Observation(view, _registration(view), on_all, first_examples, on_first_examples)
+
+
+def _registration(view: View) -> Registration:
     return (*view.users_functions.values(), *view.versions)
-
-
-def adopts(record: Path, behaviours: dict[str, str]) -> bool:
-    """Whether to reuse a record whose key knows a user's function only by the four probes, as early ones do.
-
-    Nothing can tell what the function did then. So the record is bound to what it does when it is first met.
-    """
-    if not record.is_file():
-        return False
-    binding = record.with_name(f"{record.name}.function")
-    if binding.is_file():
-        return binding.read_text(encoding="ascii") == digest(behaviours)
-    if record.name.startswith("training"):
-        say(f"Trusting that {', '.join(behaviours)} is as it was for {record.parent}; if not, give it a new version=")
-    if is_main_process():
-        write_bytes(binding, digest(behaviours).encode())
-    return True

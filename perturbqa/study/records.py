@@ -9,10 +9,14 @@ FORMAT = 1
 
 
 class Part(BaseModel):
+    """The base of a record and of everything in it."""
+
     model_config = ConfigDict(frozen=True, allow_inf_nan=False)
 
 
 class DataUsed(Part):
+    """The file that a record was made from, and how many of its questions were `used`."""
+
     name: str
     sha256: str  # of the decompressed file
     official: bool | None  # None for a file that has no official version
@@ -22,6 +26,8 @@ class DataUsed(Part):
 
 
 class Provenance(Part):
+    """Which code, libraries and machine made a record."""
+
     commit: str | None
     versions: dict[str, str]
     hardware: str
@@ -31,16 +37,22 @@ class Provenance(Part):
 
 
 class Record(Part):
+    """What every record holds."""
+
     format: int = FORMAT
     inputs: dict[str, Any]  # all that determined the record; its name ends in their digest
     provenance: Provenance
 
 
 class RunRecord(Record):
+    """A record that belongs to one run's weights."""
+
     weights: str  # a digest of the checkpoint, or the model's revision if it is untrained
 
 
 class TrainingRecord(RunRecord):
+    """How a run was trained. Each of its `curves` has a value for every step."""
+
     settings: dict[str, Any]
     data: DataUsed
     curves: dict[str, list[float | None]]
@@ -48,7 +60,7 @@ class TrainingRecord(RunRecord):
 
 
 class Rows(Part):
-    """One column per field and one entry per question. No text, so that no data set's licence applies."""
+    """A list for each column, with an entry for each question. It holds no text, so no data set's licence applies."""
 
     id: list[str]
     start: list[int]
@@ -63,10 +75,9 @@ class Rows(Part):
     changed: list[bool]
 
     @classmethod
-    def of(cls, rows: Sequence[Mapping[str, Any]]) -> Self:
-        """Six digits are all that fp32 holds, and they keep records small."""
-        rows = [{name: float(f"{x:.6g}") if isinstance(x, float) else x for name, x in row.items()} for row in rows]
-        return cls.model_validate({name: [row[name] for row in rows] for name in cls.model_fields})
+    def of(cls, rows: Sequence[Mapping[str, object]]) -> Self:
+        """Turn a mapping for each question into columns."""
+        return cls.model_validate({name: [_rounded(row[name]) for row in rows] for name in cls.model_fields})
 
     @model_validator(mode="after")
     def _check_lengths(self) -> Self:
@@ -76,15 +87,17 @@ class Rows(Part):
 
 
 class ReplyRows(Rows):
-    """Of a model that writes or chooses. `start` is the chosen option, or -1. Publishing empties the `answer`s."""
+    """The rows of a model that writes or chooses. `start` is the index of the chosen option, or -1."""
 
-    answer: list[str]
+    answer: list[str]  # publishing empties these
     abstains: list[bool]
     cut: list[bool]  # the passage lost its end, to fit the model
     unfinished: list[bool]  # the answer did not end within `max_answer_length`
 
 
 class EvaluationRecord(RunRecord):
+    """A run's answers to one test."""
+
     data: DataUsed
     rows: ReplyRows | Rows
 
@@ -102,15 +115,22 @@ class Distribution(Part):
 
 
 class DistributionsRecord(RunRecord):
+    """A run's whole distributions on a few sample questions, in each view."""
+
     distributions: list[Distribution]
 
 
 class MeasurementRecord(Record):
-    """Its other fields are what a notebook's function found."""
+    """What a notebook's function found in a test's text. Each finding is a further field."""
 
     model_config = ConfigDict(extra="allow")
 
     data: DataUsed
+
+    @property
+    def found(self) -> dict[str, Any]:
+        """The mapping that the function returned."""
+        return dict(self.model_extra or {})
 
 
 class Manifest(Part):
@@ -124,3 +144,8 @@ class Manifest(Part):
     lambdas: dict[str, dict[str, float]] = {}  # of each run, by its folder
     identities: dict[str, Any]
     records: list[str]
+
+
+def _rounded(value: object) -> object:
+    """Six digits are all that fp32 holds, and they keep records small."""
+    return float(f"{value:.6g}") if isinstance(value, float) else value

@@ -1,13 +1,12 @@
-"""The part of a study that needs torch: it makes the records that are missing."""
+"""The part of a study that needs torch: it trains, evaluates, and stores the records."""
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
-from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
 from perturbqa.files import filling, remove_matching, remove_partials
 from perturbqa.model.hardware import Hardware
@@ -21,168 +20,237 @@ from perturbqa.runs.by_name import entropy_terms, train
 from perturbqa.runs.checkpoints import STEP_FILES
 from perturbqa.runs.trackers import require_trackers
 from perturbqa.study import evaluation
-from perturbqa.study.datasets import Datasets
 from perturbqa.study.job import Job, Measurement, Questions, Run
-from perturbqa.study.keys import DISTRIBUTIONS_TEST, Key, Keys
-from perturbqa.study.ledger import WEIGHT_FILES, Ledger, weights_digest
+from perturbqa.study.keys import DISTRIBUTIONS_TEST, RunKey
 from perturbqa.study.locks import claim
+from perturbqa.study.output import OutputFolder
 from perturbqa.study.processes import from_main
 from perturbqa.study.provenance import provenance
-from perturbqa.study.records import DistributionsRecord, EvaluationRecord, MeasurementRecord, TrainingRecord
+from perturbqa.study.records import DistributionsRecord, EvaluationRecord, MeasurementRecord, Provenance, TrainingRecord
 from perturbqa.study.spool import Spool
+from perturbqa.study.weights import WEIGHT_FILES, Weights, weights_digest
 from perturbqa.writing.writer import Writer
-
-Weights = Literal["wanted", "kept", "dropped"]  # "wanted" trains again if they are gone
-
-_NO_RUN = Key("", {})  # with it, the key of an evaluation tells only of the test
 
 
 class Worker:
-    def __init__(self, config: Config, datasets: Datasets, keys: Keys, ledger: Ledger) -> None:
-        self.config, self.datasets, self.keys, self.ledger = config, datasets, keys, ledger
-        self.hardware = Hardware.detect(config)
-        self._checked: set[object] = set()
+    """Makes the records that an output folder asks for. Each is stored as soon as it is made."""
+
+    def __init__(self, folder: OutputFolder) -> None:
+        self._folder = folder
+        self._config = folder.config
+        self._datasets = folder.datasets
+        self._keys = folder.keys
+        self._hardware = Hardware.detect(folder.config)
+        self._checked: set[Hashable] = set()
         self._spool = Spool()
-        self._writes = cache(writes)  # it asks the hub
-        say(f"Running on {self.hardware.describe()} in {self.hardware.precision}")
+        self._has_writing_head = cache(writes)  # it asks the hub
+        say(f"Running on {self._hardware.describe()} in {self._hardware.precision}")
 
     def check(self, jobs: Iterable[Job]) -> None:
         """Open every file and model that the jobs need, so that a bad one stops the study before it trains."""
         for job in jobs:
-            config, is_trained = job.run.settings(self.config), job.run.is_trained
-            require_trackers(config.report_to)
-            if is_trained:
-                self._check_training(job.run, config)
-            for test in filter(self._first_time, job.tests):
-                self.datasets.for_test(test)
-                self.keys.evaluation(_NO_RUN, test)  # which tries a user's function on these questions
-            if not self.writes(job.run):
-                for test in job.tests:
-                    self.datasets.refuse_options(test.data)
-            if self._first_time((job.run.model, is_trained, config.max_length, config.trainable_layers)):
-                reader = self.load_initial(job.run)
-                if is_trained:
-                    reader.freeze_lower_layers()
-                del reader  # before the next is loaded
+            require_trackers(job.run.settings(self._config).report_to)
+            if job.run.is_trained:
+                self._check_terms(job.run)
+            self._check_tests(job)
+            self._check_model(job.run)
 
-    def load_initial(self, run: Run) -> Any:
-        """A `Writer` if the run `writes`, and else a `Reader`."""
-        source, revision = self.keys.source(run.model)
-        if self.writes(run):
-            model: Reader | Writer = Writer.load(source, run.settings(self.config), revision)
-        else:
-            model = self._load(run, source, revision=revision, new_head_seed=run.seed if run.is_trained else None)
-        self.keys.require_unchanged()
-        return model
-
-    def writes(self, run: Run) -> bool:
-        """Only as it is: loading it to be trained refuses it."""
-        return not run.is_trained and self._writes(*self.keys.source(run.model))
-
-    def complete(self, job: Job, lambdas: Mapping[str, float], weights: Weights = "kept") -> None:
-        """Train and evaluate what the job still lacks. Each record is stored as soon as it is made."""
-        ledger, key, run = self.ledger, self.keys.training(job.run, lambdas), job.run
-        with claim(ledger.out, key.folder, str(run)):
-            if ledger.is_done(job, key) and weights != "wanted":  # another command did it while we waited
-                return
-            is_new = run.is_trained and not ledger.has_weights(key)
-            reader: Reader | Writer | None = self._train(run, lambdas, key) if is_new else None
-            if not ledger.is_done(job, key):
-                if not is_new:
-                    self.keys.require_unchanged()
-                reader = reader or (
-                    self._load(run, ledger.weights_folder(key)) if run.is_trained else self.load_initial(run)
-                )
-                own = f", in {reader.hardware.precision}" * (reader.hardware.precision != self.hardware.precision)
-                say(f"Evaluating {run if run.is_trained else run.model}{own}")
-                for test in job.tests:
-                    self._evaluate(reader, key, test)
-                if job.distributions and not ledger.distributions(key):
-                    self._record_distributions(reader, key)
-            if run.is_trained:  # last, which gives Drive time to upload the weights
-                from_main(lambda: remove_matching(ledger.resume_folder(key), STEP_FILES))
-            if is_new and weights == "dropped":
-                from_main(lambda: remove_matching(ledger.weights_folder(key), WEIGHT_FILES))
+    def complete(self, job: Job, run_key: RunKey, weights: Weights) -> None:
+        """Train and evaluate what a job still lacks."""
+        folder = self._folder
+        with claim(folder.out, run_key.folder, str(job.run)):
+            if folder.has_records(job, run_key) and weights is not Weights.REQUIRE:
+                return  # another command did it while we waited
+            needs_training = job.run.is_trained and not self._has_weights(run_key)
+            reader = self._train(run_key) if needs_training else None
+            if not folder.has_records(job, run_key):
+                self._evaluate_job(reader or self._load_for_evaluation(run_key), job, run_key)
+            if job.run.is_trained:  # last, which gives Drive time to upload the weights
+                from_main(lambda: remove_matching(folder.resume_folder(run_key), STEP_FILES))
+            if needs_training and weights is Weights.DROP:
+                from_main(lambda: remove_matching(folder.weights_folder(run_key), WEIGHT_FILES))
 
     def measure(self, measurement: Measurement) -> None:
-        key, test, started = self.keys.measurement(measurement), measurement.test, time.perf_counter()
-        tokenizer = load_tokenizer(*self.keys.source(measurement.tokenizer)) if measurement.tokenizer else None
-        self.keys.require_unchanged()
-        examples = self.datasets.for_test(test)
-        found = measurement.function(examples, self.datasets.view_of(test), tokenizer)
-        data, made = self.datasets.describe(test.data, len(examples)), _made(key, self.hardware, started)
-        with claim(self.ledger.out, key.name, key.name):
-            self.ledger.store.write(key.name, MeasurementRecord(data=data, **made, **found))
+        """Call a measurement's function, and store what it finds."""
+        key = self._keys.measurement(measurement)
+        test = measurement.test
+        started = time.perf_counter()
+        tokenizer = load_tokenizer(*self._keys.source(measurement.tokenizer)) if measurement.tokenizer else None
+        self._keys.require_unchanged()
+        examples = self._datasets.for_test(test)
+        found: dict[str, Any] = dict(measurement.function(examples, self._datasets.view_of(test), tokenizer))
+        record = MeasurementRecord(
+            inputs=key.inputs,
+            provenance=_made_on(self._hardware, started),
+            data=self._datasets.describe(test.data, len(examples)),
+            **found,
+        )
+        with claim(self._folder.out, key.name, key.name):
+            self._folder.store.write(key.name, record)
 
-    def _check_training(self, run: Run, config: Config) -> None:
-        examples = self.datasets.for_training(config)
+    def is_of_writer(self, run: Run) -> bool:
+        """Return whether a run asks a model that writes. Only an untrained one can, since we train no such model."""
+        return not run.is_trained and self._has_writing_head(*self._keys.source(run.model))
+
+    def load_initial(self, run: Run) -> Reader | Writer:
+        """Load a run's model as it is before any training."""
+        if not self.is_of_writer(run):
+            return self._load_initial_reader(run)
+        source, revision = self._keys.source(run.model)
+        writer = Writer.load(source, run.settings(self._config), revision)
+        self._keys.require_unchanged()
+        return writer
+
+    # Checking
+
+    def _check_terms(self, run: Run) -> None:
+        config = run.settings(self._config)
+        examples = self._datasets.for_training(config)
         terms = entropy_terms(config, {name: 1.0 for name, _ in run.terms}, examples)
         require_changes(terms, examples, config.epochs, run.seed)
 
-    def _load(self, run: Run, source: str | Path, **options: Any) -> Reader:
-        config = run.settings(self.config)
-        is_alike = config.select("precision", "token_budget") == self.config.select("precision", "token_budget")
-        return Reader.load(source, config, hardware=self.hardware if is_alike else None, **options)
+    def _check_tests(self, job: Job) -> None:
+        for test in job.tests:
+            if self._is_first_check(test):
+                self._datasets.for_test(test)
+                self._keys.shown_questions(test)
+        if not self.is_of_writer(job.run):
+            for test in job.tests:
+                self._datasets.refuse_options(test.data)
 
-    def _train(self, run: Run, lambdas: Mapping[str, float], key: Key) -> Reader:
+    def _check_model(self, run: Run) -> None:
+        config = run.settings(self._config)
+        if not self._is_first_check((run.model, run.is_trained, config.max_length, config.trainable_layers)):
+            return
+        if run.is_trained:
+            self._load_initial_reader(run).freeze_lower_layers()
+        else:
+            self.load_initial(run)
+
+    def _is_first_check(self, subject: Hashable) -> bool:
+        is_first = subject not in self._checked
+        self._checked.add(subject)
+        return is_first
+
+    # Loading
+
+    def _load_initial_reader(self, run: Run) -> Reader:
+        source, revision = self._keys.source(run.model)
+        reader = self._load_reader(run, source, revision, new_head_seed=run.seed if run.is_trained else None)
+        self._keys.require_unchanged()
+        return reader
+
+    def _load_for_evaluation(self, run_key: RunKey) -> Reader | Writer:
+        self._keys.require_unchanged()
+        if run_key.run.is_trained:
+            return self._load_reader(run_key.run, self._folder.weights_folder(run_key))
+        return self.load_initial(run_key.run)
+
+    def _load_reader(
+        self, run: Run, source: str | Path, revision: str | None = None, new_head_seed: int | None = None
+    ) -> Reader:
+        config = run.settings(self._config)
+        # Runs share the study's hardware, so that a token budget which had to be lowered stays lowered.
+        is_alike = config.precision == self._config.precision and config.token_budget == self._config.token_budget
+        hardware = self._hardware if is_alike else None
+        return Reader.load(source, config, hardware=hardware, revision=revision, new_head_seed=new_head_seed)
+
+    def _has_weights(self, run_key: RunKey) -> bool:
+        """Return whether the checkpoint is the one that the run's record names."""
+        expected = self._folder.weights_of(run_key)
+        if not expected:
+            return False
+        checkpoint = self._folder.weights_folder(run_key)
+        if from_main(lambda: weights_digest(checkpoint)) != expected:
+            say(f"{checkpoint} is missing or damaged, so its run is trained again")
+            return False
+        return True
+
+    # Making records
+
+    def _train(self, run_key: RunKey) -> Reader:
+        run = run_key.run
+        lambdas = dict(run_key.lambdas)
+        config = run.settings(self._config)
         say(f"Training {run}" + "".join(f", {name} x {weight:g}" for name, weight in lambdas.items()))
-        reader, examples = self.load_initial(run), self.datasets.for_training(run.settings(self.config))
-        resume, logs = self.ledger.resume_folder(key), self.ledger.log_folder(key)
+        reader = self._load_initial_reader(run)
+        examples = self._datasets.for_training(config)
+        resume = self._folder.resume_folder(run_key)
+        logs = self._folder.log_folder(run_key)
         history = train(reader, examples, lambdas, run.seed, resume, logs)
         if lost := history.counts["answers_in_no_window"]:
             say(f"{lost} times an answer fitted in no window, and was labelled as absent; a larger overlap helps")
-        folder = self.ledger.weights_folder(key)
-        data = self.datasets.describe(run.settings(self.config).train_data, len(examples))
 
-        def save() -> str:
-            remove_partials(folder)
-            with filling(folder) as temporary:
-                reader.save(temporary, data.name)
-            return weights_digest(folder)
-
-        settings = reader.config.model_dump(mode="json", exclude={"parameters"})
+        data = self._datasets.describe(config.train_data, len(examples))
+        settings = config.model_dump(mode="json", exclude={"parameters"})
         record = TrainingRecord(
-            inputs=key.inputs,
+            inputs=run_key.inputs,
             provenance=provenance(reader.hardware.describe(), reader.hardware.precision, history.seconds),
-            weights=from_main(save),
-            settings=public(settings | {"models": [run.model], "lambdas": dict(lambdas)}),
+            weights=from_main(lambda: _save(reader, self._folder.weights_folder(run_key), data.name)),
+            settings=public(settings | {"models": [run.model], "lambdas": lambdas}),
             data=data,
             curves=history.curves,
             counts=history.counts,
         )
-        self.ledger.store.write(key.name, record)
-        reader.model.zero_grad()  # frees their memory for evaluation
+        self._folder.store.write(run_key.name, record)
+        reader.model.zero_grad()  # frees the gradients' memory for evaluation
         return reader
 
-    def _evaluate(self, reader: Reader | Writer, training: Key, test: Questions) -> EvaluationRecord:
-        if stored := self.ledger.evaluation(training, test):
+    def _evaluate_job(self, model: Reader | Writer, job: Job, run_key: RunKey) -> None:
+        message = f"Evaluating {job.run if job.run.is_trained else job.run.model}"
+        if model.hardware.precision != self._hardware.precision:
+            message += f", in {model.hardware.precision}"
+        say(message)
+        for test in job.tests:
+            self._evaluate(model, run_key, test)
+        if job.distributions and not self._folder.distributions(run_key):
+            self._record_distributions(model, run_key)
+
+    def _evaluate(self, model: Reader | Writer, run_key: RunKey, test: Questions) -> EvaluationRecord:
+        if stored := self._folder.evaluation(run_key, test):
             return stored
-        is_clean = test.view.name == CLEAN
-        clean = None if is_clean else self._evaluate(reader, training, replace(test, view=View(CLEAN))).rows
-        key, examples, started = self.keys.evaluation(training, test), self.datasets.for_test(test), time.perf_counter()
-        kept = self._spool, self.keys.evaluation(_NO_RUN, test).name
-        rows = evaluation.evaluate(reader, examples, self.datasets.view_of(test), clean, kept)
-        data, made = self.datasets.describe(test.data, len(examples)), _made(key, reader.hardware, started)
-        record = EvaluationRecord(rows=rows, data=data, weights=self.ledger.weights_of(training), **made)
-        self.ledger.store.write(key.name, record)
+        clean_rows = None
+        if test.view.name != CLEAN:  # Eq. 6 compares with the prediction on the clean text
+            clean_rows = self._evaluate(model, run_key, replace(test, view=View(CLEAN))).rows
+        key = self._keys.evaluation(run_key, test)
+        examples = self._datasets.for_test(test)
+        started = time.perf_counter()
+        kept = (self._spool, self._keys.shown_questions(test))
+        rows = evaluation.evaluate(model, examples, self._datasets.view_of(test), clean_rows, kept)
+        record = EvaluationRecord(
+            inputs=key.inputs,
+            provenance=_made_on(model.hardware, started),
+            weights=self._folder.weights_of(run_key),
+            data=self._datasets.describe(test.data, len(examples)),
+            rows=rows,
+        )
+        self._folder.store.write(key.name, record)
         return record
 
-    def _record_distributions(self, reader: Reader | Writer, training: Key) -> None:
-        if isinstance(reader, Writer):
+    def _record_distributions(self, model: Reader | Writer, run_key: RunKey) -> None:
+        if isinstance(model, Writer):
             raise PerturbQAError("A model that writes has no distributions over a passage; leave them out of its job")
-        key, started = self.keys.distributions(training), time.perf_counter()
-        views = [self.datasets.view_of(replace(DISTRIBUTIONS_TEST, view=v)) for v in self.keys.distribution_views()]
-        found = evaluation.distributions(reader, self.datasets.for_test(DISTRIBUTIONS_TEST), views)
-        weights, made = self.ledger.weights_of(training), _made(key, reader.hardware, started)
-        self.ledger.store.write(key.name, DistributionsRecord(distributions=found, weights=weights, **made))
+        key = self._keys.distributions(run_key)
+        started = time.perf_counter()
+        tests = [replace(DISTRIBUTIONS_TEST, view=view) for view in self._keys.distribution_views()]
+        views = [self._datasets.view_of(test) for test in tests]
+        distributions = evaluation.distributions(model, self._datasets.for_test(DISTRIBUTIONS_TEST), views)
+        record = DistributionsRecord(
+            inputs=key.inputs,
+            provenance=_made_on(model.hardware, started),
+            weights=self._folder.weights_of(run_key),
+            distributions=distributions,
+        )
+        self._folder.store.write(key.name, record)
 
-    def _first_time(self, what: object) -> bool:
-        is_new = what not in self._checked
-        self._checked.add(what)
-        return is_new
+
+def _save(reader: Reader, folder: Path, data_name: str) -> str:
+    """Write a checkpoint, and return its digest."""
+    remove_partials(folder)
+    with filling(folder) as temporary:
+        reader.save(temporary, data_name)
+    return weights_digest(folder)
 
 
-def _made(key: Key, hardware: Hardware, started: float) -> dict[str, Any]:
-    """What every record holds."""
-    seconds = time.perf_counter() - started
-    return {"inputs": key.inputs, "provenance": provenance(hardware.describe(), hardware.precision, seconds)}
+def _made_on(hardware: Hardware, started: float) -> Provenance:
+    return provenance(hardware.describe(), hardware.precision, time.perf_counter() - started)

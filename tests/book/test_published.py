@@ -42,7 +42,7 @@ def test_with_the_real_data_and_the_published_records_the_preset_full_has_nothin
     shutil.copytree(published_folder(), tmp_path / "records")
     study = Study("full", out=tmp_path, data_dir=REAL_DATA)
     study.complete_all()
-    assert "worker" not in vars(study) and study.store.names_read == records_in(published_folder())
+    assert "worker" not in vars(study.folder) and study.store.names_read == records_in(published_folder())
 
 
 def test_the_records_of_the_models_that_write_are_their_chapters_and_hold_no_text():

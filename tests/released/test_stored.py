@@ -46,7 +46,7 @@ def test_an_output_folder_goes_on_with_no_new_work_and_its_records_are_left_as_t
     before = {path: path.read_bytes() for path in Path("study").rglob("*.gz")}
     study = Study(out="study", **SETTINGS | AS_IT_WAS | PARAMETERS)
     study.complete_all()
-    assert "worker" not in vars(study) and len(study.store.names_read) == len(before)
+    assert "worker" not in vars(study.folder) and len(study.store.names_read) == len(before)
     assert {path: path.read_bytes() for path in Path("study").rglob("*.gz")} == before
     assert frame_digests("study/records") == frames[release]  # now through a new manifest
 

@@ -9,6 +9,7 @@ from support import sample
 from perturbqa import PerturbQAError, Study, locate, results, score
 from perturbqa.data.sources import SOURCES
 from perturbqa.display.origin import about
+from perturbqa.results.runs import distributions
 from perturbqa.study import store
 
 
@@ -128,7 +129,7 @@ def test_a_word_gets_the_probability_of_its_tokens():
     study = Study("published")
     run = study.run("none")
     words = results.words(study, run).groupby(["id", "view"])
-    for shown in study.distributions(run):
+    for shown in distributions(study, run):
         own = words.get_group((shown.id, shown.view))
         assert own["start"].sum() == pytest.approx(sum(shown.start))
         if max(shown.start) > 0.5:

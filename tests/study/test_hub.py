@@ -90,7 +90,7 @@ def test_a_pinned_model_keeps_its_records_when_the_hub_moves_on(hub, settings, t
 
 def test_the_pinned_weights_are_the_ones_that_are_loaded(hub, settings, tmp_path):
     study = Study(out=tmp_path, **settings, revisions={MODEL: NEW})
-    assert not study.worker.load_initial(study.run("none")).model.qa_outputs.weight.any()
+    assert not study.folder.worker.load_initial(study.run("none")).model.qa_outputs.weight.any()
     assert not Reader.load(MODEL, study.config).model.qa_outputs.weight.any()
     assert Reader.load(MODEL, load_config("demo")).model.qa_outputs.weight.any()
 

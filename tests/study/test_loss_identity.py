@@ -51,7 +51,7 @@ def test_a_published_study_is_read_as_it_was_made_whatever_the_loss_is_now(tiny_
         edit_losses(patch, "means[0] - (", "means[0] + (")
         study = Study(out=tmp_path, **tiny_settings | {"search": [], "seeds": 0})
         job = study.job("del_que", tests=[Test("sample_dev")])
-        study.complete_all(Grid([job]))
+        study.complete_all(Grid(study, [job]))
         assert Study("published").is_done(Study("published").job("all"))
     stored = Study(study.store.folder)
     assert stored.is_done(stored.job("del_que", tests=[Test("sample_dev")])) and not study.is_done(job)

@@ -9,6 +9,7 @@ from support import all_jobs, dev_job, sample, write_csv
 from perturbqa import PerturbQAError, Study, Test, load_config, register, register_penalty
 from perturbqa.penalties import PENALTIES
 from perturbqa.perturbations.registry import PERTURBATIONS
+from perturbqa.results.runs import distributions
 from perturbqa.study.publish import publish_records
 
 BACKWARDS = """import perturbqa
@@ -94,7 +95,7 @@ def test_a_whole_study_runs_with_a_table_that_lacks_the_samples_ids(study, tmp_p
     data = {name: write_csv(tmp_path / f"{name}.csv", own) for name in ("train_data", "dev_data")}
     opened = study(**data)
     opened.complete_all()
-    assert {shown.view for shown in opened.distributions(opened.run("mine"))} == {"clean"}
+    assert {shown.view for shown in distributions(opened, opened.run("mine"))} == {"clean"}
 
 
 def test_a_missing_id_stops_the_study_before_it_trains(study, trained):

@@ -7,6 +7,7 @@ import pytest
 from support import all_rows, cli
 
 from perturbqa import PerturbQAError, Study
+from perturbqa.results.runs import distributions
 
 SMALL = {"conditions": "none,del_que", "search": "[]", "parameters.spacing_data": "[]"}
 
@@ -67,9 +68,18 @@ def test_one_seed_of_a_published_study_keeps_the_lambdas_that_its_first_seed_cho
     rows = whole.frame("other_domains").query("seed == 1").reset_index(drop=True)
     one = Study("published/minilm", conditions="none,shuf_sent", seeds=1)
     pd.testing.assert_frame_equal(one.frame("other_domains").query("seed == 1").reset_index(drop=True), rows)
-    assert {job.run.seed for job in one.search_jobs(one.config.models[0], "shuf_sent")} == {0}
+    assert {job.run.seed for job in one.in_order([one.job("shuf_sent")])[:-1]} == {0}
 
 
 def test_one_perturbation_of_a_published_study_has_its_distributions():
     study = Study("published/minilm", perturbations="del_que", conditions="none")
-    assert {shown.view for shown in study.distributions(study.run("none"))} == {"clean", "del_que"}
+    assert {shown.view for shown in distributions(study, study.run("none"))} == {"clean", "del_que"}
+
+
+def test_a_published_study_opens_after_its_preset_has_gone(made, tmp_path):
+    study, checkout = made
+    manifest = shutil.copytree(checkout / "book/studies/mine", tmp_path / "old") / "manifest.json"
+    manifest.write_text(manifest.read_text().replace('"preset": "demo"', '"preset": "retired"'))
+    old = Study(tmp_path / "old")
+    assert old.manifest.preset == "retired"
+    pd.testing.assert_frame_equal(all_rows(old), all_rows(study))

@@ -22,7 +22,7 @@ def test_an_identical_study_does_nothing(reopen, trained):
     before = files(study)
     study.complete_all()
     assert (trained, files(study)) == ([], before)
-    assert "worker" not in vars(study)
+    assert "worker" not in vars(study.folder)
 
 
 def test_a_new_lambda_retrains_only_the_runs_that_use_it(reopen, trained):
@@ -121,7 +121,7 @@ def moved_after_the_search(reopen, monkeypatch):
     """A study whose search chose 2 on another machine. Here the same run comes out different, and loses to 0.2."""
     settings = {"conditions": "none,del_que", "search": "del_que", "lambda_grid": "0.2,2", "seeds": "0,1"}
     study, train, trained_here = reopen(**settings), worker.train, []
-    monkeypatch.setattr(search, "_winner", lambda *_: 0.2 if (0, {"del_que": 2}) in trained_here else 2.0)
+    monkeypatch.setattr(search, "_choose", lambda *_: 0.2 if (0, {"del_que": 2}) in trained_here else 2.0)
     assert study.lambdas(study.run("del_que")) == {"del_que": 2}
     shutil.rmtree(study.out / "checkpoints" / study.key(study.run("del_que")).folder)
 
@@ -192,11 +192,11 @@ def test_records_hold_no_passage_text_and_the_manifest_lists_them_all(finished):
 def test_a_run_that_another_command_holds_is_left_for_last(reopen, monkeypatch):
     study = reopen(conditions="none,del_que", seeds=1)
     first, second = study.job("none"), study.job("del_que")
-    order, complete = [], study.worker.complete
+    order, complete = [], study.folder.worker.complete
     with ExitStack() as other_command:
         other_command.enter_context(claim(study.out, study.key(first.run).folder, ""))
         monkeypatch.setattr(
-            study.worker,
+            study.folder.worker,
             "complete",
             lambda job, *rest: (order.append(job), other_command.close(), complete(job, *rest)),
         )

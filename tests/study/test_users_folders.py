@@ -48,7 +48,7 @@ def test_a_linked_resume_folder_does_not_lose_other_files(reopen, tmp_path):
     run, elsewhere = study.run("none"), tmp_path / "scratch"
     elsewhere.mkdir()
     (elsewhere / "notes.txt").write_text("precious")
-    folder = study.ledger.resume_folder(study.key(run))
+    folder = study.folder.resume_folder(study.key(run))
     folder.parent.mkdir(parents=True, exist_ok=True)
     folder.symlink_to(elsewhere)
     study.training(run)
@@ -58,7 +58,7 @@ def test_a_linked_resume_folder_does_not_lose_other_files(reopen, tmp_path):
 def test_files_beside_a_checkpoint_stay_and_the_run_is_reused(reopen, trained):
     study = reopen()
     run = study.run("none")
-    folders = [study.checkpoint(run), study.ledger.resume_folder(study.key(run))]
+    folders = [study.checkpoint(run), study.folder.resume_folder(study.key(run))]
     own = [folder / name for folder in folders for name in ("notes.txt", "my_eval.json", "mine.safetensors")]
     for path in own:
         path.parent.mkdir(parents=True, exist_ok=True)
