@@ -82,7 +82,7 @@ def draw_kit(examples: Sequence[Example], source: str, config: Config, per_pertu
         task.model_copy(update={"id": f"task_{study}_{number:04}"}) for number, task in enumerate(unnamed, start=1)
     )
     settings = config.select("keep_answer", "spacing")
-    return Kit(study=study, source=source, seed=seed, views=config.perturbations, tasks=tasks, **settings)
+    return Kit(study=study, source=source, seed=seed, views=config.perturbations, tasks=tuple(tasks), **settings)
 
 
 def _require_whole_number(name: str, value: object, least: int) -> None:
