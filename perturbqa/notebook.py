@@ -11,10 +11,11 @@ from IPython.display import display
 
 from perturbqa.config import require_settings
 from perturbqa.data.example import group_of
+from perturbqa.data.frames import frame_kind
 from perturbqa.data.sources import title_of
 from perturbqa.display.figures import PER_MODEL, plot_intervals, use_book_style
 from perturbqa.display.findings import Findings
-from perturbqa.display.html import bullets, code, folded, paragraph
+from perturbqa.display.html import Html, bullets, code, folded, paragraph, table
 from perturbqa.display.origin import about, training_preset, unofficial_note
 from perturbqa.display.passages import before_and_after, shaded, show_views, views_at_hand
 from perturbqa.display.summary import OwnResult as own_result
@@ -39,9 +40,11 @@ __all__ = [
     "PER_MODEL",
     "STATEMENTS",
     "Findings",
+    "Html",
     "OwnLoop",
     "View",
     "about",
+    "as_settings",
     "before_and_after",
     "bullets",
     "code",
@@ -49,6 +52,7 @@ __all__ = [
     "f1",
     "flush_drive",
     "folded",
+    "frame_kind",
     "group_of",
     "interval_table",
     "is_natural",
@@ -66,6 +70,7 @@ __all__ = [
     "show_views",
     "stop_unless",
     "styled",
+    "table",
     "title_of",
     "training_preset",
     "two_line_table",
