@@ -1,6 +1,7 @@
 """Which of a question's options a reply chooses."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from string import ascii_uppercase as LETTERS
 
@@ -12,6 +13,11 @@ _MARKUP = "*_`\"'“” \t\r\n"
 _LEAD_IN = re.compile(
     r"(?i)\A(?:(?:the\s+)?(?:(?:correct|final|best)\s+)?(?:answer|option|choice)\b[\s*]*(?:is\b)?[\s*:]*)+"
 )
+# A line or sentence that states the answer, as the end of a longer reply does.
+_STATEMENT = re.compile(
+    r"(?im)(?:^|(?<=[.!] ))[ *#]*(?:(?:so|thus|therefore),?\s+)?(?:the\s+)?(?:(?:correct|final|best)\s+)?"
+    r"answer[\s*]*(?:is\b|:)[\s*:]*(?P<answer>.+)"
+)
 # A letter alone, or closed by a mark and followed by text. Without the mark, "A cat" would be option A.
 _LETTER = re.compile(
     r"""
@@ -19,6 +25,7 @@ _LETTER = re.compile(
     (?: [)\].:]*                                        # B, (b) or B.
       | [)\]] [.:]? \s* (?P<after_bracket>.+)           # (B) slow
       | (?:[.:]|\s[-–—]) [*_`]* \s+ (?P<after_mark>.+)  # B. slow, or B - slow
+      | \s+ \( (?P<in_brackets>.+) \) \.?               # B (slow)
     )""",
     re.DOTALL | re.VERBOSE,
 )
@@ -28,8 +35,19 @@ def chosen_option(reply: str, options: Sequence[str]) -> int | None:
     """Return the index of the option that a reply names by its text or else by its letter, or None.
 
     Among "fast" and "slow", these all give 1: "Slow.", "B", "(b)", "**B**", "B. slow" and "Answer: B".
-    Signs and symbols count, so "5" is not "-5".
+    Signs and symbols count, so "5" is not "-5". A longer reply is known by its last "Answer:", or by how it begins.
     """
+    if (by_text := option_with_text(reply, options)) is not None:
+        return by_text
+    statements = _STATEMENT.findall(reply)
+    first_line = reply.strip().partition("\n")[0]
+    for part in (*statements[-1:], reply, first_line):
+        if (index := _named_option(part, options)) is not None:
+            return index
+    return None
+
+
+def _named_option(reply: str, options: Sequence[str]) -> int | None:
     bare = _LEAD_IN.sub("", reply.strip(_MARKUP)).strip(_MARKUP)
     for text in (reply, bare, bare.removesuffix(".").strip(_MARKUP)):
         if (by_text := option_with_text(text, options)) is not None:
@@ -40,7 +58,8 @@ def chosen_option(reply: str, options: Sequence[str]) -> int | None:
     index = LETTERS.index(lettered["letter"].upper())
     if index >= len(options):
         return None
-    described = option_with_text(lettered["after_bracket"] or lettered["after_mark"] or "", options)
+    description = lettered["after_bracket"] or lettered["after_mark"] or lettered["in_brackets"] or ""
+    described = option_with_text(description.partition("\n")[0], options)
     contradicts = described is not None and options[described] != options[index]
     return None if contradicts else index
 
@@ -73,7 +92,7 @@ def option_with_text(text: str, options: Sequence[str]) -> int | None:
 
 
 def _plain(text: str) -> str:
-    return " ".join(text.casefold().split())
+    return " ".join(unicodedata.normalize("NFC", text).casefold().split())
 
 
 def _without_full_stop(text: str) -> str:

@@ -28,7 +28,7 @@ REQUIRED = ("question", "context", "answer")
 EXPECTED = "question, context and answer, and optionally id, answer_start or options"
 OPTION = "option"
 
-# Names that retrieval pipelines and Belebele use. Earlier releases did not know them.
+# Names that retrieval pipelines, Belebele and MuSiQue use. Earlier releases did not know them.
 _PIPELINE_QUESTIONS = ("user_input", "input")
 _PIPELINE_CONTEXTS = (
     "contexts",
@@ -39,6 +39,8 @@ _PIPELINE_CONTEXTS = (
     "documents",
     "ctxs",
     "flores_passage",
+    "retrieved_context",
+    "paragraphs",
 )
 _USUAL_CONTEXTS = ("context", "passage", "paragraph", "context_text", "document", "story", "text", "article")
 # The names that each column may have, best first, without regard to case, spaces or punctuation.
@@ -52,24 +54,13 @@ COLUMNS = {
 ANSWER_ENDS = ("answer_end", "answers.answer_end", "end")  # never read, but moved with the start of a perturbed row
 
 REFERENCES = ("reference", "references")
+_GOLD_WORDS = ("gold", "golden", "ground_truth", "gt", "correct", "true", "expected", "reference", "ideal", "target")
+_ANSWER_WORDS = ("answer", "answers", "output", "response")
 # Names that say that a column is the gold. Beside one of them, `answer` is often what a system replied.
 GOLD_ANSWERS = (
-    "gold_answer",
-    "gold_answers",
-    "golden_answer",
-    "golden_answers",
-    "ground_truth",
-    "ground_truths",
-    "ground_truth_answer",
-    "gt_answer",
-    "correct_answer",
-    "correct_answers",
-    "true_answer",
-    "expected_answer",
-    "expected_output",
-    "reference_answer",
-    "reference_answers",
-    "gold",
+    *("gold_answer", "gold_answers", "golden_answer", "golden_answers", "ground_truth", "ground_truths"),
+    *(f"{word}_{noun}" for word, noun in product(_GOLD_WORDS, _ANSWER_WORDS)),
+    *("answer_gold", "gold_standard", "gold", "gt", "expected", "ideal"),
     *REFERENCES,
 )
 
@@ -120,7 +111,7 @@ def columns_of(names: tuple[Hashable, ...]) -> dict[str, Name]:
 def named(names: Iterable[Hashable], aliases: Iterable[str]) -> list[Name]:
     """Return those of a file's names that are among the aliases, in the aliases' order."""
     by_plain = by_plain_name(tuple(names))
-    return [by_plain[alias] for alias in map(plain_name, aliases) if alias in by_plain]
+    return [by_plain[alias] for alias in dict.fromkeys(map(plain_name, aliases)) if alias in by_plain]
 
 
 @lru_cache(maxsize=64)

@@ -45,7 +45,7 @@ def _wraps_data(value: object) -> bool:
 def _add_item(collector: Collector, item: object, place: str) -> None:
     if has(item, "qas"):
         _add_paragraph(collector, item, place)
-    elif has(item, "paragraphs"):
+    elif has(item, "paragraphs") and not has(item, "question"):  # beside a question, they are its passages
         if _DELETES_TEXT.search(str(get(item, "title"))):
             collector.is_perturbed = True
         for number, paragraph in enumerate(as_list(get(item, "paragraphs"))):

@@ -14,7 +14,7 @@ from perturbqa.data.reading import Reading
 from perturbqa.data.sources import Data, locate
 from perturbqa.data.table_questions import add_table
 from perturbqa.data.text_file import TextFile
-from perturbqa.data.values import as_id, as_list, as_text, describe, get, has
+from perturbqa.data.values import as_id, as_list, as_text, describe, get, has, is_missing
 from perturbqa.data.workbook import WORKBOOK_SIGNATURES
 from perturbqa.errors import PerturbQAError
 from perturbqa.progress import say
@@ -67,14 +67,17 @@ def _add_text(collector: Collector, file: TextFile) -> None:
 
 
 def read_predictions(path: str | Path) -> dict[str, str]:
-    """Read answers by question id, from one JSON object that maps them, or rows with `id` and `prediction_text`."""
+    """Read answers by question id, from one JSON object that maps them, or rows with `id` and `prediction_text`.
+
+    A null is the empty answer, which is how a system abstains.
+    """
     file = TextFile.of(Path(path))
     if file.remark:
         say(f"{path}: {file.remark}")
     values = list(json_values(file))
     _, first = values[0]
     if len(values) == 1 and isinstance(first, dict) and not has(first, "prediction_text"):
-        return {question_id: as_text(answer, f"{path}, {question_id!r}") for question_id, answer in first.items()}
+        return {key: _prediction(answer, f"{path}, {key!r}") for key, answer in first.items()}
 
     answers: dict[str, str] = {}
     for line, value in values:
@@ -83,7 +86,11 @@ def read_predictions(path: str | Path) -> dict[str, str]:
             if not (has(row, "id") and has(row, "prediction_text")):
                 raise PerturbQAError(f"{place}: found {describe(row)}; expected {_PREDICTIONS}")
             question_id = as_id(get(row, "id"), f"{place}, id")
-            answer = as_text(get(row, "prediction_text"), f"{place}, {question_id!r}")
+            answer = _prediction(get(row, "prediction_text"), f"{place}, {question_id!r}")
             if answers.setdefault(question_id, answer) != answer:
                 raise PerturbQAError(f"{place}: two different predictions for the id {question_id!r}")
     return answers
+
+
+def _prediction(value: object, place: str) -> str:
+    return "" if is_missing(value) else as_text(value, place)

@@ -17,13 +17,30 @@ CASES = Path(__file__).parent / "cases"
     [
         *("slow", " Slow.", "**slow**", "B", "b", "(B)", "[B]", "B.", "**B**", "B. slow", "**B.** slow", "(B)slow"),
         *("B) It is slow", "B - slow", "Answer: B", "**Answer:** B", "The answer is (B).", "Option B", "Answer: slow"),
+        *("B (slow)", "B\n\nIt takes an hour.", "Answer: B\nIt takes an hour.", "It is not fast.\n**Answer:**\nslow"),
+        *("A. fast\nB. slow\nAnswer: B", "A. That is wrong. So the answer is B.", "B. The answer is in the passage."),
     ],
 )
 def test_a_reply_names_an_option_by_its_text_or_letter(reply):
     assert chosen_option(reply, ["fast", "slow"]) == 1
 
 
-@pytest.mark.parametrize("reply", ["", "C", "1", "A snail", "A or B", "A. slow", "slowly", "Answer:", "a.m."])
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "",
+        "C",
+        "1",
+        "A snail",
+        "A or B",
+        "A. slow",
+        "slowly",
+        "Answer:",
+        "a.m.",
+        "A (slow)",
+        "A. slow\nIt takes an hour.",
+    ],
+)
 def test_other_replies_name_none(reply):
     assert chosen_option(reply, ["fast", "slow"]) is None
 
@@ -37,6 +54,8 @@ def test_other_replies_name_none(reply):
         (["B", "A"], "A", 1),
         (["False", "True"], "Yes.", 1),
         (["It sank.", "It left."], "it left", 1),
+        (["Zoe", "Zo\u00eb"], "Zoe\u0308", 1),
+        (["Answer: B", "No reply"], "Answer: B", 0),
         (["the call", "answer the call"], "answer the call", 1),
     ],
 )

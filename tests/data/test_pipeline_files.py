@@ -56,7 +56,18 @@ def test_each_file_is_read_right_and_under_a_new_key(name, context, answers, opt
     assert reading.revision
 
 
-@pytest.mark.parametrize("gold", ["ground_truth", "Gold Answer", "correct_answer", "expected_output"])
+@pytest.mark.parametrize(
+    "gold",
+    [
+        "ground_truth",
+        "Gold Answer",
+        "correct_answer",
+        "expected_output",
+        "ground_truth_answers",
+        "Expected Response",
+        "ideal",
+    ],
+)
 def test_a_column_that_says_it_is_the_gold_wins_over_a_systems_reply(read_rows, gold):
     replied = ASKED | {"answer": "at dusk", "start": 37}
     reading = read_rows(replied | {gold: "at noon"}, replied | {gold: None})
@@ -126,6 +137,13 @@ def test_a_list_of_passages_is_joined(read_rows, passages, tmp_path):
     # As `datasets` writes a CSV file, with numpy's spelling of lists.
     pd.DataFrame([row]).to_parquet(tmp_path / "rows")
     assert read_rows(*pd.read_parquet(tmp_path / "rows").to_dict("records")).examples == expected
+
+
+@pytest.mark.parametrize("name", ["paragraphs", "retrieved_context"])
+def test_passages_may_have_musiques_name_or_a_singular_one(read_rows, name):
+    passages = [{"title": "Ferry", "paragraph_text": "At noon."}, {"title": "Mill", "paragraph_text": "It burned."}]
+    reading = read_rows({"question": "When?", name: passages, "answer": "noon"})
+    assert reading.examples == [Example("row1", "When?", "Ferry\nAt noon.\n\nMill\nIt burned.", ("noon",), ((9, 13),))]
 
 
 def test_long_passages_are_joined_and_a_row_with_none_is_skipped(read_rows):

@@ -262,6 +262,12 @@ def test_predictions_as_hugging_faces_metric_takes_them(tmp_path):
             read_predictions(write(tmp_path / "p", wrong))
 
 
+def test_a_null_prediction_is_the_empty_answer(tmp_path):
+    rows = [{"id": "a", "prediction_text": None}, {"id": "b", "prediction_text": "noon"}]
+    for predictions in ({"a": None, "b": "noon"}, rows):
+        assert read_predictions(write(tmp_path / "p", predictions)) == {"a": "", "b": "noon"}
+
+
 def test_a_prediction_for_a_skipped_question_is_not_foreign():
     (note,) = cli("score", CASES / "squad2.json", CASES / "squad2-pred.json").stderr.splitlines()
     assert note.endswith("skipped: 1 (first: b)")
