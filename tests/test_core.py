@@ -113,3 +113,11 @@ def test_a_bad_recipe_is_named(settings, message):
 def test_every_public_name_can_be_imported():
     assert [getattr(perturbqa, name).__name__ for name in perturbqa.__all__] == perturbqa.__all__
     assert set(perturbqa.__all__) <= set(dir(perturbqa))
+
+
+@pytest.mark.slow
+def test_the_readmes_example_ends_sure_of_the_intact_passage_and_unsure_of_the_shuffled_one(capsys):
+    method = (ROOT / "README.md").read_text("utf-8").partition("## The method")[2]
+    exec(method.partition("```python\n")[2].partition("```")[0], {})
+    on_intact, on_shuffled = ast.literal_eval(capsys.readouterr().out.splitlines()[-1])
+    assert on_intact < 2 and on_shuffled > 5  # in nats

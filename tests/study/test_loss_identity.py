@@ -6,19 +6,20 @@ import sys
 import pytest
 
 from perturbqa import Study, Test
-from perturbqa.files import digest
-from perturbqa.model import losses
+from perturbqa.model import losses, training
 from perturbqa.study import loss_identity
 from perturbqa.study.grid import Grid
 
-SOURCE = loss_identity.SOURCE_FILE.read_text("utf-8")
+LOSSES, TRAINING = (file.read_text("utf-8") for file in loss_identity.SOURCE_FILES)
 
 
 def edit_losses(monkeypatch, old, new):
-    assert old in SOURCE
-    exec(SOURCE.replace(old, new), edited := {})
+    assert old in LOSSES + TRAINING
+    exec(LOSSES.replace(old, new), equations := {})
     for name in ("cross_entropy", "entropy", "objective"):
-        monkeypatch.setattr(losses, name, edited[name])
+        monkeypatch.setattr(losses, name, equations[name])
+    exec(TRAINING.replace(old, new), loop := {})
+    monkeypatch.setattr(training, "loss", loop["loss"])
 
 
 def keys_of(study):
@@ -35,6 +36,8 @@ def keys_of(study):
         ("lambdas * means[1:]", "lambdas * means[1:].detach()", {"all", "scores of all"}),
         ("return -log_p.gather", "return -0.5 * log_p.gather", {"none", "all", "scores of none", "scores of all"}),
         ("return -(weights", "return (weights", {"all", "scores of none", "scores of all", "scores of untrained"}),
+        ("doubts = entropies", "doubts = entropies.clamp(max=5)", {"all", "scores of all"}),
+        ("objective(term_means", "objective(2 * term_means", {"none", "all", "scores of none", "scores of all"}),
         ("(lambdas * means[1:]).sum()", "means[1:] @ lambdas", set()),
     ],
 )
@@ -59,7 +62,7 @@ def test_a_published_study_is_read_as_it_was_made_whatever_the_loss_is_now(tiny_
 
 def test_todays_loss_is_known_without_torch(tiny_model, tmp_path):
     assert loss_identity.loss_departures() == {}
-    assert digest(SOURCE) == loss_identity.PAPERS_SOURCE, "losses.py was tidied: give PAPERS_SOURCE its new digest"
+    assert loss_identity.source_digest() == loss_identity.PAPERS_SOURCE, "after tidying, give it the new digest"
     study = f"perturbqa.Study(out={str(tmp_path)!r}, models={str(tiny_model('bert'))!r})"
     code = f"import perturbqa, sys; study = {study}; study.key(study.run('none')); assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
