@@ -270,6 +270,7 @@ def test_undo_takes_back_a_stray_tap_a_drag_and_escape(page, kit, tmp_path):
 MARK_SAT_ON_A = {
     "two clicks": lambda page: [word(page, text).click() for text in ("sat", "a")],
     "two double clicks": lambda page: [word(page, text).dblclick() for text in ("sat", "a")],
+    "a double click, then a click": lambda page: [word(page, "sat").dblclick(), word(page, "a").click()],
     "a double tap, then a tap": lambda page: [word(page, text).tap() for text in ("sat", "sat", "a")],
     "enter": lambda page: keys(page, "Home", *["ArrowRight"] * 3, "Enter", "ArrowRight", "ArrowRight", "Enter"),
     "shift": lambda page: keys(page, "Home", *["ArrowRight"] * 3, "Shift+ArrowRight", "Shift+ArrowRight"),
