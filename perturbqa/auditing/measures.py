@@ -16,21 +16,22 @@ from perturbqa.study.keys import EVALUATION_SEED
 from perturbqa.study.records import ReplyRows, Rows
 
 CONFIDENT = 0.5  # more likely than all other answers together
-SCORES = ("f1", "accuracy", "f1_with_abstention", "entropy", "confidence")
-SHARES = ("sure", "sure_when_clean", "repeats", "repeats_confidently", "abstains")
+SCORES = ("f1", "accuracy", "f1_with_abstention", "entropy", "confidence")  # each is a mean over questions
+SHARES = ("sure", "sure_when_clean", "repeats", "repeats_confidently", "abstains")  # each is a percentage of questions
 MEASURES = (*SCORES, *SHARES)
-_AGAINST_CLEAN = ("sure_when_clean", "repeats", "repeats_confidently")
+_COMPARED_WITH_CLEAN = ("sure_when_clean", "repeats", "repeats_confidently")
 
 
 class Answer(NamedTuple):
-    """Its text is None if the model abstained. Only a model that marks its answer gives a span."""
+    """A model's answer to one question."""
 
-    text: str | None
+    text: str | None  # None if the model abstained
     confidence: float
-    span: Span | None = None
+    span: Span | None = None  # only from a model that marks its answer
 
     @property
     def is_sure(self) -> bool:
+        """Whether the model answered, and found its answer likelier than all others together."""
         return self.text is not None and self.confidence >= CONFIDENT
 
 
@@ -43,91 +44,128 @@ class Case(NamedTuple):
 
     @property
     def is_same(self) -> bool:
-        """As exact match would judge it, but for options, which may differ in no more than a sign."""
-        before, after = (
-            text if self.perturbed.original.options else answer_words(text or "")
-            for text in (self.before.text, self.after.text)
-        )
-        return bool(before) and before == after
+        """Whether the model gave the same answer both times, as exact match would judge it."""
+        before = self.before.text or ""
+        after = self.after.text or ""
+        if self.perturbed.original.options:  # two options may differ in no more than a sign, which exact match ignores
+            return bool(before) and before == after
+        words = answer_words(before)
+        return bool(words) and words == answer_words(after)
 
 
 class ViewResult:
-    """F1 and shares are in percent. `lacks` are the measures that do not apply to the model.
+    """A model's answers in one view, and the measures of them. F1, accuracy and the shares are in percent.
 
-    A question that the perturbation could not change tests nothing, so it is not among the `cases`.
-    The clean view is given no `clean` one, and has a case for every question.
-    Inside, NaN stands for a question that a mean leaves out.
+    `lacks` names the measures that do not apply to the model. `clean` is the result of the clean view, and is None
+    for that view itself. There, `cases` holds every question. Elsewhere it holds only those that the perturbation
+    changed, since the others test nothing.
     """
 
     def __init__(
         self, asked: Sequence[Example], view: View, rows: Rows, lacks: Sequence[str], clean: "ViewResult | None" = None
     ) -> None:
-        self.rows, self.lacks = rows, lacks if clean else (*lacks, *_AGAINST_CLEAN)
-        self.cases: list[Case] = []
-        abstains = abstentions(rows)
-        for index in np.flatnonzero(rows.changed).tolist() if clean else range(len(asked)):
-            shown = view(asked[index], EVALUATION_SEED)
-            answer = _answer(shown, rows, index, abstains[index])
-            self.cases.append(Case(shown, clean.cases[index].after if clean else answer, answer))
-        is_sure = np.array([case.after.is_sure for case in self.cases], dtype=bool)
-        is_same = np.array([case.is_same for case in self.cases], dtype=bool)
-        # How sure a model is of the word "unanswerable" says nothing of how sure it is of an answer.
-        gave_none = abstains & (np.array(rows.start) < 0)
-        not_rotated = np.logical_not(rows.changed) & (view.name == ROTATED)
-        self._values = {
-            "f1": 100 * np.array(rows.f1),
-            "accuracy": np.where(not_rotated, np.nan, 100 * np.array(rows.em)),
-            "f1_with_abstention": 100 * np.array(rows.f1) * ~abstains,
-            "entropy": np.where(gave_none | not_rotated, np.nan, rows.entropy),
-            "confidence": np.where(gave_none | not_rotated, np.nan, rows.confidence),
-            "sure": 100.0 * is_sure,
-            "sure_when_clean": 100.0 * np.array([case.before.is_sure for case in self.cases]),
-            "repeats": 100.0 * is_same,
-            "repeats_confidently": 100.0 * (is_same & is_sure),
-            "abstains": np.where(not_rotated, np.nan, 100.0 * abstains),
-        }
+        self.rows = rows
+        self.lacks = lacks if clean else (*lacks, *_COMPARED_WITH_CLEAN)
+        self.cases = _cases(asked, view, rows, clean)
+        self._values = _values_by_measure(view, rows, self.cases)
 
     def values(self, measure: str) -> Array:
-        """One for each question that the measure covers."""
-        return np.empty(0) if measure in self.lacks else _present(self._values[measure])
+        """Return the measure's value for each question that it covers."""
+        if measure in self.lacks:
+            return np.empty(0)
+        return _without_nan(self._values[measure])
 
     def minus(self, other: "ViewResult", measure: str) -> Array:
-        """The difference on each question that the measure covers in both."""
-        if measure in (*self.lacks, *other.lacks):
+        """Return the difference on each question that the measure covers in both results."""
+        if measure in self.lacks or measure in other.lacks:
             return np.empty(0)
-        return _present(self._values[measure] - other._values[measure])
+        return _without_nan(self._values[measure] - other._values[measure])
 
     def count(self, share: str) -> int:
-        return int(np.count_nonzero(_present(self._values[share])))
+        """Count the questions behind one of `SHARES`, such as those that the model is `sure` of."""
+        return int(np.count_nonzero(_without_nan(self._values[share])))
 
-    def abstained(self, when_clean: bool = False) -> int:
-        return sum((case.before if when_clean else case.after).text is None for case in self.cases)
+    def abstained(self) -> int:
+        """Count the cases in which the model abstained in this view."""
+        return sum(case.after.text is None for case in self.cases)
+
+    def abstained_when_clean(self) -> int:
+        """Count the cases in which the model abstained on the clean input."""
+        return sum(case.before.text is None for case in self.cases)
 
     def interval(self, measure: str) -> Interval | None:
-        if not len(values := self.values(measure)):
+        """Return the measure's mean with its 95% interval, or None if it covers no question."""
+        values = self.values(measure)
+        if not len(values):
             return None
         if measure in SHARES:
             return wilson_interval(values, 0, 100)
-        in_order = _present(self._values[measure][np.argsort(self.rows.id)])  # the book's order, so its draws too
-        return bounded_mean_interval(in_order, 0, self.largest(measure))
+        # The book resamples questions in the order of their ids. The same order gives the same interval.
+        by_id = _without_nan(self._values[measure][np.argsort(self.rows.id)])
+        return bounded_mean_interval(by_id, 0, self.upper_bound(measure))
 
-    def largest(self, measure: str) -> float:
-        return {"entropy": max(self.rows.ceiling), "confidence": 1}.get(measure, 100)
+    def upper_bound(self, measure: str) -> float:
+        """Return the largest value that the measure can take."""
+        if measure == "entropy":
+            return max(self.rows.ceiling)
+        return 1 if measure == "confidence" else 100
 
 
 def abstentions(rows: Rows) -> NDArray[np.bool_]:
-    """A record holds the best span even where the model prefers the first position, which means "no answer"."""
-    return np.array(rows.abstains) if isinstance(rows, ReplyRows) else np.greater(rows.first_position, rows.confidence)
+    """Return for each question whether the model abstained."""
+    if isinstance(rows, ReplyRows):
+        return np.array(rows.abstains)
+    # A record holds the best span even where the model prefers the first position, which means "no answer".
+    return np.greater(rows.first_position, rows.confidence)
 
 
-def _present(values: Array) -> Array:
-    return values[~np.isnan(values)]
+def _cases(asked: Sequence[Example], view: View, rows: Rows, clean: ViewResult | None) -> list[Case]:
+    abstains = abstentions(rows)
+    indexes = np.flatnonzero(rows.changed).tolist() if clean else range(len(asked))
+    cases = []
+    for index in indexes:
+        perturbed = view(asked[index], EVALUATION_SEED)
+        after = _answer(perturbed, rows, index, abstains[index])
+        before = clean.cases[index].after if clean else after
+        cases.append(Case(perturbed, before, after))
+    return cases
 
 
-def _answer(shown: Perturbed, rows: Rows, index: int, abstains: bool) -> Answer:
-    confidence, span = rows.confidence[index], (rows.start[index], rows.end[index])
+def _answer(perturbed: Perturbed, rows: Rows, index: int, abstains: bool) -> Answer:
+    confidence = rows.confidence[index]
     if abstains:
         return Answer(None, confidence)
     if isinstance(rows, ReplyRows):
         return Answer(rows.answer[index], confidence)
-    return Answer(shown.answer_text(span), confidence, span)
+    span = (rows.start[index], rows.end[index])
+    return Answer(perturbed.answer_text(span), confidence, span)
+
+
+def _values_by_measure(view: View, rows: Rows, cases: Sequence[Case]) -> dict[str, Array]:
+    """Each measure's value for each row, or for each case. NaN stands for a question that its mean leaves out."""
+    abstains = abstentions(rows)
+    is_sure = np.array([case.after.is_sure for case in cases], dtype=bool)
+    is_same = np.array([case.is_same for case in cases], dtype=bool)
+    # How sure a model is of the word "unanswerable" says nothing of how sure it is of an answer.
+    has_no_answer = abstains & (np.array(rows.start) < 0)
+    is_unrotated = np.logical_not(rows.changed) & (view.name == ROTATED)  # its options refer to each other
+    return {
+        "f1": 100 * np.array(rows.f1),
+        "accuracy": np.where(is_unrotated, np.nan, 100 * np.array(rows.em)),
+        "f1_with_abstention": np.where(abstains, 0.0, 100 * np.array(rows.f1)),
+        "entropy": np.where(has_no_answer | is_unrotated, np.nan, rows.entropy),
+        "confidence": np.where(has_no_answer | is_unrotated, np.nan, rows.confidence),
+        "sure": _in_percent(is_sure),
+        "sure_when_clean": _in_percent([case.before.is_sure for case in cases]),
+        "repeats": _in_percent(is_same),
+        "repeats_confidently": _in_percent(is_same & is_sure),
+        "abstains": np.where(is_unrotated, np.nan, _in_percent(abstains)),
+    }
+
+
+def _in_percent(flags: Sequence[bool] | NDArray[np.bool_]) -> Array:
+    return np.where(flags, 100.0, 0.0)
+
+
+def _without_nan(values: Array) -> Array:
+    return values[~np.isnan(values)]
