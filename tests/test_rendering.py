@@ -7,6 +7,7 @@ import nbformat
 import pytest
 import yaml
 from browser import browser, page  # noqa: F401
+from bs4 import BeautifulSoup
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
 pytestmark = pytest.mark.slow
@@ -23,8 +24,9 @@ chapters:
 """
 
 
-def cell(source, tag="", printed=""):
-    outputs = [new_output("stream", text=printed)] if printed else []
+def cell(source, tag="", printed="", logged=""):
+    streams = {"stderr": logged, "stdout": printed}
+    outputs = [new_output("stream", name=name, text=text) for name, text in streams.items() if text]
     return new_code_cell(source, outputs=outputs, metadata={"tags": [tag] if tag else []})
 
 
@@ -36,7 +38,8 @@ def html(tmp_path_factory):
         cell("import this", "hide-input"),
         new_markdown_cell("Between"),
         cell("jobs = []", "grid"),
-        cell("show()", printed="Early output"),
+        cell("rows = load()", "hide-input", logged="Loading"),
+        cell("show()", printed="Early output", logged="Showing"),
         cell("answer()", "opening", "The answer"),
         cell("draw()"),
     ]
@@ -52,7 +55,8 @@ def html(tmp_path_factory):
     (folder / "guide.md").write_text("# Human evaluation\n\nA guide to human evaluation, as in Table 4.")
     (folder / "_toc.yml").write_text(MENU)
     sphinx = {"extra_extensions": ["perturbqa.rendering.extension"]}
-    (folder / "_config.yml").write_text(yaml.safe_dump({"execute": {"execute_notebooks": "off"}, "sphinx": sphinx}))
+    execute = {"execute_notebooks": "off", "stderr_output": "remove"}
+    (folder / "_config.yml").write_text(yaml.safe_dump({"execute": execute, "sphinx": sphinx}))
     command = [sys.executable, "-c", "from jupyter_book.cli.main import main; main()", "build", folder, "-W"]
     built = subprocess.run(command, capture_output=True, text=True)
     assert built.returncode == 0, built.stdout + built.stderr
@@ -68,6 +72,13 @@ def test_a_chapter_opens_with_its_answer_and_then_one_folded_block(html, page): 
     assert places == sorted(places) and page.locator("article details").count() == 1 and "jobs" not in text
     page.click("article summary")
     assert all(code in page.inner_text("article details") for code in ("preset = 1", "import this", "jobs = []"))
+
+
+def test_a_cell_that_only_logs_is_folded_with_the_rest(html):
+    chapter = BeautifulSoup((html / "notebooks" / "tables.html").read_text(encoding="utf-8"), "html.parser")
+    (folded,) = chapter.select("article details")
+    assert "rows = load()" in folded.text
+    assert "show()" not in folded.text
 
 
 @pytest.mark.parametrize(

@@ -74,20 +74,36 @@ def _configure(app: Sphinx, config: Any) -> None:
 
 
 def _open_with_the_answer(app: Sphinx, doctree: nodes.document) -> None:
-    """A chapter can tell its result only after its runs, but a reader wants it first, and their code folded away."""
+    """Move a chapter's opening above its parameters, and fold the code that stood between them into one block.
+
+    A chapter can tell its result only after its runs, but a reader wants it first.
+    """
     cells = [node for node in doctree.findall(nodes.container) if node.get("nb_element") == "cell_code"]
-    first, last = _place_of("parameters", cells), _place_of("opening", cells)
+    first = _place_of("parameters", cells)
+    last = _place_of("opening", cells)
     if first is None or last is None:
         return
-    opening, parameters = cells[last], cells[first]
+    parameters = cells[first]
+    opening = cells[last]
     block = nodes.container(classes=["cell", "set-up"], nb_element="cell_code", hide_mode="all")
     block["prompt_show"] = block["prompt_hide"] = _FOLDED
     opening.parent.remove(opening)
     parameters.parent.insert(parameters.parent.index(parameters), [opening, block])
     for cell in cells[first:last]:
-        if all(part.get("nb_element") == "cell_code_source" for part in cell.children):  # it has no output
+        if not _shows_a_result(cell):
             cell.parent.remove(cell)
-            block.extend(cell.children)
+            block.extend(_parts(cell, "cell_code_source"))
+
+
+def _shows_a_result(cell: nodes.container) -> bool:
+    """Whether a cell has any output but its log. A log that the book removed leaves an empty container behind."""
+    outputs = [output for part in _parts(cell, "cell_code_output") for output in part.children]
+    return any("stderr" not in output["classes"] for output in outputs)
+
+
+def _parts(cell: nodes.container, kind: str) -> list[nodes.container]:
+    """Return the containers of a cell's code, or those of its output."""
+    return [part for part in cell.children if part.get("nb_element") == kind]
 
 
 def _place_of(tag: str, cells: list[nodes.container]) -> int | None:
