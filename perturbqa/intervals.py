@@ -1,7 +1,8 @@
-"""Intervals over questions and seeds. Arrays have one row per seed and one column per question.
+"""Intervals over questions and seeds. A table of values has one row per seed and one column per question.
 
-Questions are bootstrapped. Seeds are too few for that, so their spread is added as Student's t. Both hold the noise of
-each question under each seed, so it is drawn a third time, alone, and taken out of the questions' part.
+A mean is uncertain for two reasons. The questions are bootstrapped. The seeds are too few for that, so their spread is
+added as Student's t. Both of these contain the noise of each question under each seed, which would thus count twice.
+So that shared noise is drawn a third time, alone, and taken out of the questions' part.
 """
 
 from collections.abc import Iterator
@@ -16,9 +17,10 @@ Array = NDArray[np.float64]
 
 
 DRAWS = 2000
-_CELLS = 50_000  # resampled at a time, which keeps them in the processor's cache
+_CELLS_PER_BLOCK = 50_000  # draws times questions that are resampled at a time, so as to fit the processor's cache
 _Z = NormalDist().inv_cdf(0.975)
-_VARIED = 10  # questions that differ from the commonest value, as in the rule of ten successes and ten failures
+# A bootstrap needs this many questions that differ from the commonest value, as in the rule of ten successes.
+_FEWEST_VARIED_QUESTIONS = 10
 
 
 class Interval(NamedTuple):
@@ -30,37 +32,37 @@ class Interval(NamedTuple):
 
 
 def resampled_means(values: Array, draws: int = DRAWS, stream: int = 0) -> Array:
-    """Three rows, each the mean and then `draws` others: by the questions, by the seeds, and by their shared noise.
+    """Resample the mean of a table in three ways: by its questions, by its seeds, and by the noise that they share.
 
+    The result has a row for each way, which holds the mean and then `draws` resampled means.
     Arithmetic on such arrays resamples any function of means, and `joined` then makes one row of the three.
-    Arrays with as many rows get the same draws for their seeds. Those with the same `stream` get the same draws of
+    Tables with as many seeds get the same draws for their seeds. Those with the same `stream` get the same draws of
     questions too, so give each set of questions a stream of its own. NaN stands for a value that is not there.
     """
-
-    def over_all_seeds(table: Array) -> Array:
-        return np.append(table.mean(), _drawn_means(table.mean(axis=0, keepdims=True), draws, stream))
-
-    if not (absent := np.isnan(values)).any():
-        means, centred = over_all_seeds(values), values
-    else:
-        sums, counts = np.where(absent, 0, values), 1.0 - absent
+    is_absent = np.isnan(values)
+    if is_absent.any():
+        sums = np.where(is_absent, 0, values)
+        counts = 1.0 - is_absent
         with np.errstate(invalid="ignore"):
-            means = over_all_seeds(sums) / over_all_seeds(counts)
-            centred = (sums - means[0] * counts) / counts.mean()
-    by_seed, shared = centred.mean(axis=1), np.zeros(1 + draws)
-    if (seeds := len(values)) > 1:  # the shared noise is what neither the seed nor the question explains
-        residuals = centred - centred.mean(axis=0) - (by_seed - by_seed.mean())[:, None]
-        draw = np.arange(draws)
-        shared[1:] = _drawn_means(residuals, draws, stream)[draw, (draw + 1) % seeds] / np.sqrt(seeds - 1)
-    return np.stack([means, means[0] + seed_noise(by_seed, draws), means[0] + shared])
+            by_questions = _mean_and_draws(sums, draws, stream) / _mean_and_draws(counts, draws, stream)
+            # The mean is now a ratio. To first order, it varies as the plain mean of this table does.
+            full_table = (sums - by_questions[0] * counts) / counts.mean()
+    else:
+        by_questions = _mean_and_draws(values, draws, stream)
+        full_table = values
+    mean = by_questions[0]
+    by_seeds = mean + seed_noise(full_table.mean(axis=1), draws)
+    by_shared_noise = mean + _shared_noise(full_table, draws, stream)
+    return np.stack([by_questions, by_seeds, by_shared_noise])
 
 
 @lru_cache(maxsize=32)  # a table's cells share a few sets of questions, and drawing costs more than the rest
 def draw_counts(questions: int, draws: int, stream: int) -> NDArray[np.uint8]:
-    """How often each question is picked in each draw: a row for each draw, and a column for each question."""
+    """Return how often each question is picked, with a row for each draw and a column for each question."""
     counts = np.empty((draws, questions), dtype=np.uint8)
     done = 0
     for picks in _picks(questions, draws, stream):
+        # Each draw gets its own range of numbers, so that one `bincount` counts the whole block.
         cells = picks + questions * np.arange(len(picks))[:, None]
         counts[done : done + len(picks)] = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
         done += len(picks)
@@ -69,43 +71,69 @@ def draw_counts(questions: int, draws: int, stream: int) -> NDArray[np.uint8]:
 
 
 def over_seeds(by_seed: Array) -> Array:
-    """From each seed's value and its draws of questions, to the three rows of `resampled_means`."""
-    (seeds, columns), means = by_seed.shape, by_seed.mean(axis=0)
-    residuals = by_seed - means - (by_seed[:, :1] - means[0])
-    shared = residuals[np.arange(columns) % seeds, np.arange(columns)] / np.sqrt(max(seeds - 1, 1))
-    return np.stack([means, means[0] + seed_noise(by_seed[:, 0], columns - 1), means[0] + shared])
+    """Return the three rows of `resampled_means` for a statistic that is not a mean.
+
+    `by_seed` has a row for each seed: the statistic, and then its value in each draw of questions.
+    """
+    seeds, columns = by_seed.shape
+    by_questions = by_seed.mean(axis=0)
+    mean = by_questions[0]
+    by_seeds = mean + seed_noise(by_seed[:, 0], columns - 1)
+
+    seed_effects = by_seed[:, :1] - mean
+    residuals = by_seed - by_questions - seed_effects
+    column = np.arange(columns)
+    shared_noise = residuals[column % seeds, column] / np.sqrt(max(seeds - 1, 1))  # the seeds take turns
+    return np.stack([by_questions, by_seeds, mean + shared_noise])
 
 
 def joined(parts: Array) -> Array:
-    """The value and its draws, from three rows. With one seed they are the first row, bit for bit."""
-    questions, seeds, shared = np.nan_to_num(parts - parts[0, 0])
-    kept = np.sqrt(max(1 - shared.var() / questions.var(), 0)) if questions.any() else 1
-    return parts[0] + (kept - 1) * questions + seeds
+    """Join the three rows of `resampled_means` into one: the value, and then draws that hold all of its uncertainty.
+
+    With one seed, the result is the first row, bit for bit.
+    """
+    question_errors, seed_errors, shared_errors = np.nan_to_num(parts - parts[0, 0])
+    # The seeds' errors already hold the shared noise, so the questions' errors shrink by its variance.
+    scale = 1.0
+    if question_errors.any():
+        scale = np.sqrt(max(1 - shared_errors.var() / question_errors.var(), 0))
+    return parts[0] + (scale - 1) * question_errors + seed_errors
 
 
 def seed_noise(by_seed: Array, draws: int) -> Array:
-    """0, then `draws` errors of the mean of these values: Student's t times its standard error. All 0 for one seed.
+    """Return 0, and then `draws` errors of the mean of these values: Student's t times its standard error.
 
     Each error is a weighted sum of the values, so the noise of a difference is the difference of the noises.
+    With one seed, all errors are 0.
     """
     seeds = len(by_seed)
     if seeds == 1:
         return np.zeros(1 + draws)
     rng = np.random.default_rng([0, 1])
-    weights = rng.normal(size=(draws, seeds)) / np.sqrt(seeds * rng.chisquare(seeds - 1, size=(draws, 1)))
+    normal = rng.normal(size=(draws, seeds))
+    chi_square = rng.chisquare(seeds - 1, size=(draws, 1))
+    weights = normal / np.sqrt(seeds * chi_square)
     return np.append(0, weights @ (by_seed - by_seed.mean()))
 
 
 def interval_of(values: Array, comparisons: int = 1) -> Interval:
-    """From a value and its draws, in one row or three. With several `comparisons`, all have 95% (Bonferroni)."""
-    values = joined(values) if values.ndim == 2 else values
-    value, draws, tail = float(values[0]), values[1:], 2.5 / comparisons
-    low, high = (value, value) if np.isnan(draws).all() else np.nanpercentile(draws, [tail, 100 - tail])
+    """Return the interval of a value that is followed by its draws, in one row or in three.
+
+    With several `comparisons`, it widens so that all of them together have 95% (Bonferroni).
+    """
+    if values.ndim == 2:
+        values = joined(values)
+    value = float(values[0])
+    draws = values[1:]
+    if np.isnan(draws).all():
+        return Interval(value, value, value)
+    tail = 2.5 / comparisons
+    low, high = np.nanpercentile(draws, [tail, 100 - tail])
     return Interval(value, float(low), float(high))
 
 
 def mean_interval(values: Array) -> Interval:
-    """The mean of a table with a row for each seed, and its interval."""
+    """Return the mean of a table with a row for each seed, and its interval."""
     if len(values) > 1 or np.isnan(values).any():
         return interval_of(resampled_means(values))
     # The lambda search chooses by this interval, so its rounding must not depend on the machine's matrix product.
@@ -114,24 +142,29 @@ def mean_interval(values: Array) -> Interval:
 
 
 def bounded_mean_interval(values: Array, least: float, most: float) -> Interval:
-    return justified(mean_interval(values[None]), values, least, most)
+    """Return the mean and interval of one value for each question, where a value lies between `least` and `most`."""
+    return corrected_for_range(mean_interval(values[None]), values, least, most)
 
 
-def justified(bootstrap: Interval, values: Array, least: float, most: float) -> Interval:
-    """Kept to the range of its `values`, one for each question, and widened if it had little to resample.
+def corrected_for_range(bootstrap: Interval, values: Array, least: float, most: float) -> Interval:
+    """Widen an interval whose `values`, one for each question, hardly vary, and cut it to their possible range.
 
-    A bootstrap cannot imagine a question unlike those that it saw, so three right answers would give [100, 100].
+    A bootstrap draws only the questions that it saw, so three right answers would give [100, 100].
     """
     value, low, high = bootstrap
-    if len(values) and len(values) - np.unique(values.round(4), return_counts=True)[1].max() < _VARIED:
-        wide = wilson_interval(values, least, most)
-        low, high = min(low, wide.low), max(high, wide.high)
-    return Interval(value, min(max(low, least), value), max(min(high, most), value))
+    if len(values) and _count_varied(values) < _FEWEST_VARIED_QUESTIONS:
+        wilson = wilson_interval(values, least, most)
+        low = min(low, wilson.low)
+        high = max(high, wilson.high)
+    low = max(low, least)
+    high = min(high, most)
+    return Interval(value, min(low, value), max(high, value))
 
 
 def wilson_interval(values: Array, least: float, most: float) -> Interval:
-    """Wilson's interval, with the values' own variance. For a share, that is the usual one."""
-    value, count = float(values.mean()), len(values)
+    """Return Wilson's interval of a mean, with the variance of these values. For a share, that is the usual one."""
+    value = float(values.mean())
+    count = len(values)
     centre = (count * value + _Z**2 * (least + most) / 2) / (count + _Z**2)
     radius = _Z * float(np.sqrt(count * values.var() + (_Z * (most - least) / 2) ** 2)) / (count + _Z**2)
     # Only rounding could take it out of the range, or off the value.
@@ -139,20 +172,46 @@ def wilson_interval(values: Array, least: float, most: float) -> Interval:
     return Interval(value, min(low, value), max(high, value))
 
 
+def _count_varied(values: Array) -> int:
+    """Return how many values differ from the commonest one."""
+    _, counts = np.unique(values.round(4), return_counts=True)
+    return len(values) - counts.max()
+
+
+def _mean_and_draws(table: Array, draws: int, stream: int) -> Array:
+    """Return the mean of the whole table, and then its mean in each draw of questions."""
+    by_question = table.mean(axis=0, keepdims=True)
+    return np.append(table.mean(), _drawn_means(by_question, draws, stream))
+
+
+def _shared_noise(table: Array, draws: int, stream: int) -> Array:
+    """Return 0, and then `draws` errors of the mean that neither the seed nor the question explains."""
+    noise = np.zeros(1 + draws)
+    seeds = len(table)
+    if seeds > 1:
+        by_seed = table.mean(axis=1)
+        seed_effects = (by_seed - by_seed.mean())[:, None]
+        residuals = table - table.mean(axis=0) - seed_effects
+        draw = np.arange(draws)
+        seed_of_draw = (draw + 1) % seeds  # the seeds take turns, as in `over_seeds`
+        noise[1:] = _drawn_means(residuals, draws, stream)[draw, seed_of_draw] / np.sqrt(seeds - 1)
+    return noise
+
+
 def _drawn_means(table: Array, draws: int, stream: int) -> Array:
-    """The mean of each row of the table in each draw of its questions: a row for each draw."""
+    """Return the mean of each row of the table in each draw of its questions, with a row for each draw."""
     questions = table.shape[1]
     counts = draw_counts(questions, draws, stream)
     sums = np.empty((draws, len(table)))
-    block = max(_CELLS // questions, 1)
+    block = max(_CELLS_PER_BLOCK // questions, 1)
     for done in range(0, draws, block):
         sums[done : done + block] = counts[done : done + block].astype(float) @ table.T
     return sums / questions
 
 
 def _picks(questions: int, draws: int, stream: int) -> Iterator[NDArray[np.int64]]:
-    """The questions that each draw picks, a block of draws at a time."""
+    """Yield the questions that each draw picks, a block of draws at a time."""
     rng = np.random.default_rng(stream)
-    block = max(_CELLS // questions, 1)
+    block = max(_CELLS_PER_BLOCK // questions, 1)
     for done in range(0, draws, block):
         yield rng.integers(questions, size=(min(block, draws - done), questions))

@@ -1,39 +1,33 @@
 """Means, paired changes and other statistics of a frame's rows, each with its 95% interval."""
 
-from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
-from perturbqa.files import digest
-from perturbqa.intervals import DRAWS, Array, draw_counts, interval_of, justified, over_seeds, resampled_means
-from perturbqa.results.grouping import QUESTION, SET, groups, numbered, require_once
+from perturbqa.intervals import DRAWS, Array, corrected_for_range, interval_of
+from perturbqa.results.grouping import QUESTION, SET, Labels, groups, narrowed, numbered
 from perturbqa.results.pairing import NothingToCompare, pairs
+from perturbqa.results.resampling import Measure, resample, resample_change
 
-Statistic = Callable[[pd.DataFrame, Array], Array]
-"""From one seed's rows, and how much each of them counts in each draw, to a value for each draw."""
-Measure = str | Statistic
-"""A column stands for its mean, in which every data set counts alike."""
-
-_RANGES = dict.fromkeys(["f1", "em", "alarm", "distracted", "mean_risk", "sure", "declined"], (0, 100)) | {
-    "effect": (-1, 1)
-}
-_RANGES |= dict.fromkeys(["confidence", "first_position", "area_under_roc"], (0, 1))
-_UNBOUNDED, _NOT_A_MEAN = (-np.inf, np.inf), np.empty(0)
-ESTIMATE = ["value", "low", "high", "questions", "seeds"]
-_CELLS = 150_000  # draws times rows, at a time
+_PERCENTAGES = ["f1", "em", "alarm", "distracted", "mean_risk", "sure", "declined"]
+_SHARES = ["confidence", "first_position", "area_under_roc"]
+# The least and the most that a measure can be, by the name of its column or function.
+_RANGES = {**dict.fromkeys(_PERCENTAGES, (0, 100)), **dict.fromkeys(_SHARES, (0, 1)), "effect": (-1, 1)}
+_UNBOUNDED = (-np.inf, np.inf)
+_NO_VALUES = np.empty(0)
 
 
 def estimates(
     rows: pd.DataFrame, measure: Measure, by: Sequence[str] = ("model", "condition", "test"), draws: int = DRAWS
 ) -> pd.DataFrame:
-    """One row for each group: its `value`, `low` and `high`, and how many `questions` and `seeds` it rests on."""
-    found = []
-    for labels, group in groups(measured(rows, measure, by), by):
-        values = resample(group, measure, draws)
-        found.append(labels | summary(values, group, _range(group, measure), _by_question(group, measure)))
-    return as_frame(found, by)
+    """Return a row for each group: its `value`, `low` and `high`, and how many `questions` and `seeds` it rests on."""
+    lines = []
+    for labels, group in groups(_rows_with(measure, rows, by), by):
+        resampled = resample(group, measure, draws)
+        estimate = estimate_of(resampled, group, _range(group, measure), _by_question(group, measure))
+        lines.append(labels | estimate)
+    return as_frame(lines, by)
 
 
 def changes(
@@ -45,132 +39,92 @@ def changes(
     draws: int = DRAWS,
     comparisons: int = 1,
 ) -> pd.DataFrame:
-    """Each condition minus the `none` of its own recipe, on every question and seed that the two share.
+    """Return each condition minus the `none` of the same recipe, on every question and seed that the two share.
 
     The columns are as in `estimates`. `of` and `against` compare something else, such as each view with `clean`.
-    With several `comparisons`, the intervals widen so that so many hold together.
+    With several `comparisons`, the intervals widen so that all of them together have 95%.
     """
     by = [name for name in by if name != of]
-    found = []
-    for labels, treated, control in pairs(measured(rows, measure, [*by, of]), by, of, against):
-        change = _resample_change(treated, control, measure, draws)
+    lines = []
+    for labels, treated, control in pairs(_rows_with(measure, rows, [*by, of]), by, of, against):
+        resampled = resample_change(treated, control, measure, draws)
         least, most = _range(treated, measure)
+        range_of_change = (least - most, most - least)
         by_question = _by_question(treated, measure) - _by_question(control, measure)
-        found.append(labels | summary(change, control, (least - most, most - least), by_question, comparisons))
-    return as_frame(found, [*by, of])
+        lines.append(labels | estimate_of(resampled, control, range_of_change, by_question, comparisons))
+    return as_frame(lines, [*by, of])
 
 
 def changes_if_any(
-    rows: pd.DataFrame, measure: Measure, by: Sequence[str] = ("model", "test"), of: str = "condition", **options: Any
+    rows: pd.DataFrame,
+    measure: Measure,
+    by: Sequence[str] = ("model", "test"),
+    of: str = "condition",
+    against: str = "none",
+    draws: int = DRAWS,
+    comparisons: int = 1,
 ) -> pd.DataFrame:
-    """As `changes`, but an empty table where there is nothing to compare, as in a study of one condition."""
+    """Return `changes`, or an empty table where there is nothing to compare, as in a study of one condition."""
     try:
-        return changes(rows, measure, by, of, **options)
+        return changes(rows, measure, by, of, against, draws, comparisons)
     except NothingToCompare:
-        return as_frame([], [*(name for name in by if name != of), of])
+        by = [name for name in by if name != of]
+        return as_frame([], [*by, of])
 
 
 def gain(rows: pd.DataFrame, measure: Measure, condition: str, against: str = "none") -> pd.DataFrame:
-    """One condition minus another, for each model that has both."""
+    """Return one condition minus another, for each model that has both."""
     return changes_if_any(rows[rows["condition"].isin([condition, against])], measure, ["model"], against=against)
 
 
-def measured(rows: pd.DataFrame, measure: Measure, by: Sequence[str]) -> pd.DataFrame:
-    """The rows, ready to be grouped. A model that lacks the measure, as the paper's lack `em`, is left out."""
-    if not isinstance(measure, str):
-        return numbered(rows, by)
-    rows = numbered(rows, [*by, measure], lean=True)
-    if rows[measure].hasnans:
-        return rows[rows[measure].notna().groupby(rows["model"]).transform("any").astype(bool)]
-    return rows
-
-
-def resample(rows: pd.DataFrame, measure: Measure, draws: int = DRAWS) -> Array:
-    """The measure and its draws, as `resampled_means` gives them. The same questions and seeds get the same draws."""
-    sets = _sets(numbered(rows))
-    if isinstance(measure, str):
-        return np.mean([resampled_means(_matrix(part, measure), draws, stream) for part, stream in sets], axis=0)
-    rows = pd.concat([part for part, _ in sets])
-    require_once(rows, also_by=["test", "view", "id"])  # a statistic may set a question's views or variants together
-    weights = rows["share"].to_numpy() if "share" in rows else 1.0
-    places = [np.flatnonzero(rows["seed"] == seed) for seed in sorted(set(rows["seed"]))]
-    by_seed = [(rows.iloc[place], place) for place in places]
-    blocks = [
-        [measure(of_seed, counts.take(place, axis=1)) for of_seed, place in by_seed]
-        for counts in (weights * counts for counts in _counts(sets, draws))
-    ]
-    return over_seeds(np.hstack(blocks))
-
-
-def _resample_change(treated: pd.DataFrame, control: pd.DataFrame, measure: Measure, draws: int) -> Array:
-    """Where no value is missing, a difference of means is the mean of the differences, which needs one resampling."""
-    if isinstance(measure, str):
-        sides = zip(_sets(treated), _sets(control), strict=True)
-        tables = [(_matrix(one, measure), _matrix(other, measure), stream) for (one, stream), (other, _) in sides]
-        if all(one.shape == other.shape and not np.isnan(one - other).any() for one, other, _ in tables):
-            return np.mean([resampled_means(one - other, draws, stream) for one, other, stream in tables], axis=0)
-    return resample(treated, measure, draws) - resample(control, measure, draws)
-
-
-def summary(
-    values: Array,
+def estimate_of(
+    resampled: Array,
     rows: pd.DataFrame,
     bounds: tuple[float, float] = _UNBOUNDED,
-    by_question: Array = _NOT_A_MEAN,
+    by_question: Array = _NO_VALUES,
     comparisons: int = 1,
 ) -> dict[str, float]:
-    """The columns of an estimate, from its draws and rows. One question, like the paper's means, has no interval."""
-    value, low, high = justified(interval_of(values, comparisons), by_question[np.isfinite(by_question)], *bounds)
+    """Return the columns of one estimate, from its draws and the rows behind it.
+
+    The interval stays within `bounds`, and widens if the values `by_question` hardly vary.
+    There is none without draws, or where each data set has one question, as in the paper's rows of means.
+    """
+    bootstrap = interval_of(resampled, comparisons)
+    value, low, high = corrected_for_range(bootstrap, by_question[np.isfinite(by_question)], *bounds)
     rows = numbered(rows)
     questions = rows[QUESTION].nunique()
-    if questions == rows[SET].nunique() or values.shape[-1] == 1:
+    has_draws = resampled.shape[-1] > 1
+    if questions == rows[SET].nunique() or not has_draws:
         low = high = np.nan
-    return dict(zip(ESTIMATE, (value, low, high, questions, rows["seed"].nunique()), strict=True))
+    return {"value": value, "low": low, "high": high, "questions": questions, "seeds": rows["seed"].nunique()}
 
 
-def as_frame(found: Sequence[dict[str, Any]], labels: Sequence[str]) -> pd.DataFrame:
-    return pd.DataFrame(found, columns=[*labels, *ESTIMATE]).astype(dict.fromkeys(ESTIMATE[:3], float))
+def as_frame(lines: Sequence[Labels], by: Sequence[str]) -> pd.DataFrame:
+    """Return labelled estimates as a frame, which has all of its columns even if there are no estimates."""
+    frame = pd.DataFrame(lines, columns=[*by, "value", "low", "high", "questions", "seeds"])
+    return frame.astype({"value": float, "low": float, "high": float})
+
+
+def _rows_with(measure: Measure, rows: pd.DataFrame, by: Sequence[str]) -> pd.DataFrame:
+    """Return the rows, numbered. A model that lacks the measure, as the paper's lack `em`, is left out."""
+    if not isinstance(measure, str):
+        return numbered(rows, by)  # a statistic may read any column
+    rows = narrowed(rows, [*by, measure])
+    if not rows[measure].hasnans:
+        return rows
+    model_has_measure = rows[measure].notna().groupby(rows["model"]).transform("any")
+    return rows[model_has_measure.astype(bool)]
 
 
 def _range(rows: pd.DataFrame, measure: Measure) -> tuple[float, float]:
     if measure == "entropy" and "ceiling" in rows:
         return 0, rows["ceiling"].max()
-    return _RANGES.get(getattr(measure, "__name__", str(measure)), _UNBOUNDED)
+    name = getattr(measure, "__name__", str(measure))
+    return _RANGES.get(name, _UNBOUNDED)
 
 
 def _by_question(rows: pd.DataFrame, measure: Measure) -> Array:
-    """Over the seeds. Only a mean with a known range has a rule for too few questions."""
+    """Return each question's mean over the seeds. Wilson's interval uses them, and needs a mean with a known range."""
     if not isinstance(measure, str) or _range(rows, measure) == _UNBOUNDED:
-        return _NOT_A_MEAN
+        return _NO_VALUES
     return rows.groupby(QUESTION)[measure].mean().to_numpy(dtype=float)
-
-
-def _sets(rows: pd.DataFrame) -> list[tuple[pd.DataFrame, int]]:
-    """Each data set's rows, and its stream of draws. AddSent and AddOneSent vary the same questions, so share one."""
-    if rows[SET].nunique() == 1:
-        return [(rows, 0)]
-    return [(part, int(digest(sorted(set(part["unit"].tolist()))), 16)) for _, part in rows.groupby(SET)]
-
-
-def _matrix(rows: pd.DataFrame, column: str) -> Array:
-    """A row for each seed and a column for each question, with NaN where a seed was not asked a question."""
-    require_once(rows)
-    seeds, questions = (pd.factorize(rows[name].to_numpy(), sort=True)[0] for name in ("seed", QUESTION))
-    values = np.full((seeds.max() + 1, questions.max() + 1), np.nan)
-    values[seeds, questions] = rows[column].to_numpy(dtype=float)
-    return values
-
-
-def _counts(sets: Sequence[tuple[pd.DataFrame, int]], draws: int) -> Iterator[Array]:
-    """How often each row's question is drawn: once each, and then in blocks of draws. Each set keeps its size."""
-    drawn = []
-    for part, stream in sets:
-        questions, distinct = pd.factorize(part[QUESTION], sort=True)
-        drawn.append((draw_counts(len(distinct), draws, stream), questions))
-    total = sum(len(part) for part, _ in sets)
-    yield np.ones((1, total))
-    block = max(_CELLS // total, 1)
-    for done in range(0, draws, block):
-        yield np.hstack(
-            [counts[done : done + block].take(questions, axis=1) for counts, questions in drawn], dtype=float
-        )

@@ -2,34 +2,47 @@
 
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from perturbqa.intervals import Array
 from perturbqa.perturbations.view import CLEAN
-from perturbqa.results.estimation import as_frame, resample, summary
-from perturbqa.results.grouping import groups, numbered
+from perturbqa.results.estimation import as_frame, estimate_of
+from perturbqa.results.grouping import groups, narrowed
+from perturbqa.results.resampling import resample
+
+
+class LearntDraws(NamedTuple):
+    """How much of one view a condition has learnt, and the rows of that condition and view."""
+
+    condition: str
+    view: str
+    percent: Array  # with its draws, as `resampled_means` gives them
+    rows: pd.DataFrame
 
 
 def learnt(rows: pd.DataFrame) -> pd.DataFrame:
-    """For each condition and view of the dev set, in percent: 0 is no more doubt than `none` has, 100 is all there is.
+    """Return how much each condition has learnt to doubt each view of the dev set, in percent.
 
+    0 is no more doubt than `none` has, and 100 is the highest entropy possible.
     Doubt on clean questions is subtracted, so a model that is unsure of everything has learnt nothing.
     """
-    rows = numbered(rows, ["model", "entropy", "ceiling"], lean=True)
-    found = [
-        labels | {"condition": condition, "view": view} | summary(share, used, (-np.inf, 100))
-        for labels, of_model in groups(rows, ["model"])
-        if of_model["entropy"].notna().any()
-        for condition, view, share, used in learnt_draws(of_model)
-    ]
-    return as_frame(found, ["model", "condition", "view"])
+    lines = []
+    for labels, model_rows in groups(narrowed(rows, ["model", "entropy", "ceiling"]), ["model"]):
+        if model_rows["entropy"].isna().all():
+            continue
+        for cell in learnt_draws(model_rows):
+            estimate = estimate_of(cell.percent, cell.rows, bounds=(-np.inf, 100))
+            lines.append(labels | {"condition": cell.condition, "view": cell.view} | estimate)
+    return as_frame(lines, ["model", "condition", "view"])
 
 
-def learnt_draws(rows: pd.DataFrame) -> Iterator[tuple[str, str, Array, pd.DataFrame]]:
-    """Of one model's rows: each condition and view, its share with the draws of that, and the rows behind it."""
-    cells = dict(iter(numbered(rows, ["entropy"], lean=True).groupby(["condition", "view"], sort=False)))
+def learnt_draws(rows: pd.DataFrame) -> Iterator[LearntDraws]:
+    """Yield what one model has learnt, for each condition and perturbed view that can be compared with `none`."""
+    grouped = narrowed(rows, ["entropy"]).groupby(["condition", "view"], sort=False)
+    cells = dict(iter(grouped))  # without `iter`, `dict` would take the groups for a mapping
 
     @cache
     def mean(column: str, condition: str, view: str, seeds: frozenset[int]) -> Array:
@@ -37,16 +50,21 @@ def learnt_draws(rows: pd.DataFrame) -> Iterator[tuple[str, str, Array, pd.DataF
         return resample(cell[cell["seed"].isin(seeds)], column)
 
     def gap(condition: str, view: str, seeds: frozenset[int]) -> Array:
+        """Return how much of the room above its clean entropy a condition uses on a view."""
         clean = mean("entropy", condition, CLEAN, seeds)
-        return _ratio(mean("entropy", condition, view, seeds) - clean, mean("ceiling", condition, view, seeds) - clean)
+        perturbed = mean("entropy", condition, view, seeds)
+        ceiling = mean("ceiling", condition, view, seeds)
+        return _share_of_room(perturbed - clean, ceiling - clean)
 
     for (condition, view), cell in cells.items():
-        if condition != "none" and view != CLEAN and ("none", view) in cells:
-            seeds = frozenset(cell["seed"].unique()) & frozenset(cells["none", view]["seed"].unique())
-            before = gap("none", view, seeds)
-            yield condition, view, 100 * _ratio(gap(condition, view, seeds) - before, 1 - before), cell
+        if condition == "none" or view == CLEAN or ("none", view) not in cells:
+            continue
+        shared_seeds = frozenset(cell["seed"].unique()) & frozenset(cells["none", view]["seed"].unique())
+        gap_of_none = gap("none", view, shared_seeds)
+        rise = gap(condition, view, shared_seeds) - gap_of_none
+        yield LearntDraws(condition, view, 100 * _share_of_room(rise, 1 - gap_of_none), cell)
 
 
-def _ratio(part: Array, room: Array) -> Array:
-    """Where there is no room to rise, nothing was gained."""
-    return np.divide(part, room, out=np.zeros_like(part), where=room > 0)
+def _share_of_room(rise: Array, room: Array) -> Array:
+    """Return `rise / room`, or 0 where there is no room to rise."""
+    return np.divide(rise, room, out=np.zeros_like(rise), where=room > 0)

@@ -17,12 +17,17 @@ ALARM = 0.9  # of the entropy ceiling
 
 
 def judged_rows(given: pd.DataFrame | Study) -> pd.DataFrame:
-    """A study stands for the rows on which the book's first page judges it."""
-    return given.frame(listed_notebooks()[0], extra=True) if isinstance(given, Study) else given
+    """Return the rows on which the book's first page judges a study. Rows are returned as they are."""
+    if isinstance(given, Study):
+        return given.frame(listed_notebooks()[0], extra=True)
+    return given
 
 
 def untouched(given: pd.DataFrame | Study, *beside: Study) -> pd.DataFrame:
-    """Every test set as it is. `alarm` is 100 where the entropy is close to its ceiling."""
+    """Return the rows of every test set with no perturbation, and those that the studies `beside` it can lend.
+
+    The added column `alarm` is 100 where the entropy is close to its ceiling, and 0 elsewhere.
+    """
     if beside and not isinstance(given, Study):
         raise PerturbQAError("Only a study can borrow rows, since rows do not tell their recipe")
     rows = pooled(judged_rows(given), given, beside).query("view == 'clean'")
@@ -32,31 +37,40 @@ def untouched(given: pd.DataFrame | Study, *beside: Study) -> pd.DataFrame:
 def pooled(
     rows: pd.DataFrame, study: Study, beside: Sequence[Study], rows_of: Callable[[Study], pd.DataFrame] = judged_rows
 ) -> pd.DataFrame:
-    """A study's rows, with the conditions that they lack from any study `beside` it that is alike."""
-    for lent in (rows_of(other) for other in beside if are_alike(study, other)):
-        is_new = lent["model"].isin(rows["model"]) & ~lent["condition"].isin(rows["condition"])
-        rows = pd.concat([rows, lent[is_new & lent["test"].isin(rows["test"])]], ignore_index=True)
+    """Add to a study's rows the conditions that they lack, from any study `beside` it that is alike."""
+    for other in beside:
+        if not are_alike(study, other):
+            continue
+        offered = rows_of(other)
+        is_comparable = offered["model"].isin(rows["model"]) & offered["test"].isin(rows["test"])
+        is_new = ~offered["condition"].isin(rows["condition"])
+        rows = pd.concat([rows, offered[is_comparable & is_new]], ignore_index=True)
     return rows
 
 
 def are_alike(study: Study, other: Study) -> bool:
-    """Whether a run would be trained and tested the same in both. If not, this says what differs."""
-    ours, theirs = (_recipe(own) for own in (study, other))
-    differences = [name for name in ours if name in theirs and ours[name] != theirs[name]]
-    differences += [] if any(name.startswith("the model") for name in ours.keys() & theirs.keys()) else ["the model"]
+    """Return whether a run would be trained and tested the same in both studies. If not, say what differs."""
+    ours = _recipe(study)
+    theirs = _recipe(other)
+    shared = [name for name in ours if name in theirs]
+    differences = [name for name in shared if ours[name] != theirs[name]]
+    if not any(name.startswith("the model") for name in shared):
+        differences.append("the model")
     if differences:
         say(f"{other.preset} lends no rows to {study.preset}, as they differ in {', '.join(differences)}")
     return not differences
 
 
 def _recipe(study: Study) -> dict[str, object]:
-    """By content, since two files or models of one name may differ."""
+    """Return what determines a study's rows. Files and models go by their content, as two of one name may differ."""
     config = study.config
     recipe = config.select(
         *TRAINING_SETTINGS, "max_answer_length", "entropy_share", "penalty", "spacing", "keep_answer", "language"
     )
-    recipe |= {f"the model {Path(model).name}": study.keys.revision(model) for model in config.models}
-    recipe |= {"the training data": study.keys.data(config.train_data), "the dev set": study.keys.data(config.dev_data)}
+    for model in config.models:
+        recipe[f"the model {Path(model).name}"] = study.keys.revision(model)
+    recipe["the training data"] = study.keys.data(config.train_data)
+    recipe["the dev set"] = study.keys.data(config.dev_data)
     for name in (config.dev_data, *config.ood_data, *config.adversarial_data):
         recipe[f"the questions of {title_of(name)}"] = study.keys.questions(Questions.of(Test(name), config))
     return recipe

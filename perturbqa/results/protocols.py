@@ -7,43 +7,60 @@ import pandas as pd
 
 from perturbqa.results.estimation import estimates, gain
 from perturbqa.results.pooled import untouched
-from perturbqa.results.rules import FAILS, HOLDS, NOT_TESTED, OPEN, judge
+from perturbqa.results.rules import FAILS, HOLDS, NOT_TESTED, OPEN, VERDICT_COLUMNS, judge
 from perturbqa.results.selective import mean_risk
 from perturbqa.study.study import Study
 
-# A prediction, one of its parts, that part's estimate for each model, and what the estimate has to meet.
+# One part of a prediction: the prediction's name, the part's name, its estimate for each model, and the comparison
+# and the bound that the estimate has to meet.
 Part = tuple[str, str, pd.DataFrame, Callable[[float, float], bool], float]
+
+_WEAKEST_FIRST = [FAILS, NOT_TESTED, OPEN, HOLDS]
 
 
 def predictions(rows: pd.DataFrame | Study) -> pd.DataFrame:
-    """The two of book/protocol.md. The columns are as in `claims`, with a `case` for each part of a prediction."""
+    """Judge the two predictions that book/protocol.md makes for MiniLM.
+
+    The columns are as in `claims`, with a `case` for each part of a prediction.
+    """
     rows = untouched(rows)
-    mix, alarms = _even_mix(rows), rows.query("condition == 'all'")
+    change_in_risk = gain(_even_mix(rows), mean_risk, "all")
+    doubting = rows.query("condition == 'all'")
+    searchqa_alarms = estimates(doubting.query("data == 'searchqa'"), "alarm", ["model"])
+    familiar_alarms = estimates(doubting.query("kind == 'familiar'"), "alarm", ["model"])
     return judge_predictions(
         rows,
-        ("mixed_traffic", "", gain(mix, mean_risk, "all"), lt, 0),
-        ("false_alarms", "SearchQA", estimates(alarms.query("data == 'searchqa'"), "alarm", ["model"]), gt, 50),
-        ("false_alarms", "familiar text", estimates(alarms.query("kind == 'familiar'"), "alarm", ["model"]), lt, 5),
+        ("mixed_traffic", "", change_in_risk, lt, 0),
+        ("false_alarms", "SearchQA", searchqa_alarms, gt, 50),
+        ("false_alarms", "familiar text", familiar_alarms, lt, 5),
     )
 
 
 def _even_mix(rows: pd.DataFrame) -> pd.DataFrame:
-    """Half familiar text and half other domains, of which each counts alike. With no other domain there is no mix."""
+    """Weigh the rows so that half is familiar text and half is other domains, of which each counts alike."""
     rows = rows.query("kind != 'adversarial'")
-    sets = rows.groupby("kind")["data"].transform("nunique")
-    questions = rows.groupby(["model", "condition", "seed", "data"])["unit"].transform("size")
-    return rows.assign(share=0.5 / sets / questions) if rows["kind"].nunique() == 2 else rows[:0]
+    if rows["kind"].nunique() != 2:  # with no other domain there is no mix
+        return rows[:0]
+    sets_of_kind = rows.groupby("kind")["data"].transform("nunique")
+    questions_of_set = rows.groupby(["model", "condition", "seed", "data"])["unit"].transform("size")
+    return rows.assign(share=0.5 / sets_of_kind / questions_of_set)
 
 
 def judge_predictions(rows: pd.DataFrame, *parts: Part) -> pd.DataFrame:
-    """`overall` is the verdict on all parts of a prediction together: one that does not hold is enough to fail it."""
-    found = []
+    """Return a verdict on each part, for each model of the rows.
+
+    `overall` is the verdict on a whole prediction, which is the weakest of those on its parts.
+    """
+    frames = []
     for name, case, estimated, meets, bound in parts:
-        own = estimated.set_index("model")[["value", "low", "high"]]
-        own["verdict"] = [judge(low, high, meets, bound) for _, low, high in own.to_numpy()]
-        found.append(own.reindex(rows["model"].unique()).reset_index().assign(claim=name, case=case))
-    table = pd.concat(found, ignore_index=True)[["model", "claim", "case", "value", "low", "high", "verdict"]]
+        by_model = estimated.set_index("model")[["value", "low", "high"]]
+        by_model["verdict"] = [judge(low, high, meets, bound) for _, low, high in by_model.to_numpy()]
+        every_model = by_model.reindex(rows["model"].unique()).reset_index()
+        frames.append(every_model.assign(claim=name, case=case))
+    table = pd.concat(frames, ignore_index=True)[VERDICT_COLUMNS]
     table["verdict"] = table["verdict"].astype(object).fillna(NOT_TESTED)
-    weakest_first = [FAILS, NOT_TESTED, OPEN, HOLDS].index
-    overall = table.groupby(["model", "claim"])["verdict"].transform(lambda own: min(own, key=weakest_first))
-    return table.assign(overall=overall)
+    return table.assign(overall=table.groupby(["model", "claim"])["verdict"].transform(_weakest))
+
+
+def _weakest(verdicts: pd.Series) -> str:
+    return min(verdicts, key=_WEAKEST_FIRST.index)

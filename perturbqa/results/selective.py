@@ -4,39 +4,54 @@ import numpy as np
 import pandas as pd
 
 from perturbqa.intervals import Array
-from perturbqa.results.estimation import Statistic
+from perturbqa.results.resampling import Statistic
 
 
 def auroc(score: str, label: str) -> Statistic:
-    """The chance that a row whose `label` is true has a higher `score` than one whose is not. A tie counts half."""
+    """Return the statistic of how well the column `score` tells the rows whose `label` is true from the others.
+
+    It is the chance that a true row has a higher score than a false one. A tie counts half.
+    """
 
     def area_under_roc(rows: pd.DataFrame, counts: Array) -> Array:
         is_true = rows[label].to_numpy(dtype=bool)
-        true, false = _by_level(rows[score].to_numpy(dtype=float), counts * is_true, counts * ~is_true)
-        return _share((true * (false.cumsum(axis=1) - false / 2)).sum(axis=1), true.sum(axis=1) * false.sum(axis=1))
+        true, false = _summed_by_score(rows[score].to_numpy(dtype=float), counts * is_true, counts * ~is_true)
+        false_below = false.cumsum(axis=1) - false / 2
+        ordered_pairs = (true * false_below).sum(axis=1)
+        all_pairs = true.sum(axis=1) * false.sum(axis=1)
+        return _share(ordered_pairs, all_pairs)
 
     return area_under_roc
 
 
 def mean_risk(rows: pd.DataFrame, counts: Array) -> Array:
-    """The area under the curve of risk against coverage, in percent."""
+    """Return the area under the curve of risk against coverage, in percent, for each draw."""
     coverage, risk = curve_of(rows, counts)
-    return 100 * np.nansum(np.diff(coverage, axis=1, prepend=0) * risk, axis=1)
+    widths = np.diff(coverage, axis=1, prepend=0)
+    return 100 * np.nansum(widths * risk, axis=1)
 
 
 def curve_of(rows: pd.DataFrame, counts: Array) -> tuple[Array, Array]:
-    """For each draw and threshold on confidence: the share answered, and the share of those that are wrong."""
-    parts = _by_level(-rows["confidence"].to_numpy(dtype=float), counts, counts * (rows["em"].to_numpy() == 0))
-    answered, wrong = (part.cumsum(axis=1) for part in parts)
-    return answered / answered[:, -1:], _share(wrong, answered)
+    """Return the coverage and the risk, with a row for each draw and a column for each threshold on confidence.
+
+    Coverage is the share of questions that are answered, and risk is the share of those answers that are wrong.
+    """
+    doubt = -rows["confidence"].to_numpy(dtype=float)  # so that the surest answers come first
+    is_wrong = rows["em"].to_numpy() == 0
+    answers_at_score, wrong_at_score = _summed_by_score(doubt, counts, counts * is_wrong)
+    answered = answers_at_score.cumsum(axis=1)
+    wrong = wrong_at_score.cumsum(axis=1)
+    coverage = answered / answered[:, -1:]
+    return coverage, _share(wrong, answered)
 
 
-def _by_level(scores: Array, *counts: Array) -> list[Array]:
-    """Counts summed over equal scores, from the lowest up: no threshold separates those."""
+def _summed_by_score(scores: Array, *counts: Array) -> list[Array]:
+    """Sum each array of counts over equal scores, which no threshold separates. The lowest score comes first."""
     order = np.argsort(scores)
     _, starts = np.unique(scores[order], return_index=True)
-    return [np.add.reduceat(part.take(order, axis=1), starts, axis=1) for part in counts]
+    return [np.add.reduceat(array.take(order, axis=1), starts, axis=1) for array in counts]
 
 
 def _share(part: Array, whole: Array) -> Array:
+    """Return `part / whole`, or NaN where the whole is empty."""
     return np.divide(part, whole, out=np.full_like(part, np.nan), where=whole > 1e-9)

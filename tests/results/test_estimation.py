@@ -6,7 +6,7 @@ from scipy import stats
 
 from perturbqa import PerturbQAError, results
 from perturbqa.intervals import joined
-from perturbqa.results.estimation import resample
+from perturbqa.results.resampling import resample
 from perturbqa.results.selective import curve_of
 
 ENDS = ["value", "low", "high"]
