@@ -11,6 +11,7 @@ from perturbqa.intervals import Array
 from perturbqa.perturbations.view import CLEAN
 from perturbqa.results.estimation import as_frame, estimate_of
 from perturbqa.results.grouping import groups, narrowed
+from perturbqa.results.pairing import split_by_recipe
 from perturbqa.results.resampling import resample
 
 
@@ -26,7 +27,7 @@ class LearntDraws(NamedTuple):
 def learnt(rows: pd.DataFrame) -> pd.DataFrame:
     """Return how much each condition has learnt to doubt each view of the dev set, in percent.
 
-    0 is no more doubt than `none` has, and 100 is the highest entropy possible.
+    0 is no more doubt than the `none` of its recipe has, and 100 is the highest entropy possible.
     Doubt on clean questions is subtracted, so a model that is unsure of everything has learnt nothing.
     """
     lines = []
@@ -41,7 +42,12 @@ def learnt(rows: pd.DataFrame) -> pd.DataFrame:
 
 def learnt_draws(rows: pd.DataFrame) -> Iterator[LearntDraws]:
     """Yield what one model has learnt, for each condition and perturbed view that can be compared with `none`."""
-    grouped = narrowed(rows, ["entropy"]).groupby(["condition", "view"], sort=False)
+    for of_recipe in split_by_recipe(narrowed(rows, ["entropy"])):
+        yield from _learnt_under_one_recipe(of_recipe)
+
+
+def _learnt_under_one_recipe(rows: pd.DataFrame) -> Iterator[LearntDraws]:
+    grouped = rows.groupby(["condition", "view"], sort=False)
     cells = dict(iter(grouped))  # without `iter`, `dict` would take the groups for a mapping
 
     @cache

@@ -65,6 +65,19 @@ def pairs(
         say(f"Left out, as no rows of {against!r} match them: {left_out[0]}{more}")
 
 
+def split_by_recipe(rows: pd.DataFrame) -> Iterator[pd.DataFrame]:
+    """Split one model's rows into parts, each with one `none` and the conditions that share its recipe."""
+    settings = _varied_settings(rows, [], "condition")
+    is_control = rows["condition"] == "none"
+    controls = list(groups(rows[is_control], ["condition", *settings]))
+    parts: dict[tuple[int, ...], list[pd.DataFrame]] = {}
+    for group in groups(rows[~is_control], ["condition"]):
+        matching = [control for _, control in _of_same_recipe(group, controls, settings, "none")]
+        _, treated = group
+        parts.setdefault(tuple(map(id, matching)), matching).append(treated)
+    return map(pd.concat, parts.values())
+
+
 def _with_pairing_keys(rows: pd.DataFrame, of: str) -> pd.DataFrame:
     """Add the numbers by which rows are paired. Where runs are compared, a pair must have the same view too."""
     compares_runs = of == "condition" or is_run_setting(of)

@@ -59,6 +59,23 @@ def test_the_papers_rows_are_its_tables_and_are_labelled_as_its_own():
     assert set(results.paper_rows("cross_perturbation")["model"]) == {BERT, ROBERTA}
 
 
+def test_what_is_learnt_is_measured_against_the_none_of_the_same_recipe_or_refused():
+    def rows_of(*runs):
+        cells = [
+            (condition, epochs, view, entropy)
+            for condition, epochs, perturbed in runs
+            for view, entropy in (("clean", 0), ("v", perturbed))
+        ]
+        rows = pd.DataFrame(cells, columns=["condition", "epochs", "view", "entropy"])
+        return rows.assign(model="m", data="d", seed=0, unit="q", ceiling=10.0)
+
+    runs = [("none", 1, 2), ("short", 1, 4), ("long", 4, 9)]
+    with pytest.raises(PerturbQAError, match="long have epochs=4, and no rows of 'none' share that recipe"):
+        results.learnt(rows_of(*runs))
+    shares = results.learnt(rows_of(*runs, ("none", 4, 8))).set_index("condition")["value"]
+    assert shares.to_dict() == pytest.approx({"short": 25, "long": 50})
+
+
 def test_a_model_that_is_unsure_of_everything_has_learnt_nothing():
     cells = [("none", "clean", 1), ("none", "v", 1), ("t", "clean", 10), ("t", "v", 10)]
     rows = pd.DataFrame(cells, columns=["condition", "view", "entropy"])
