@@ -44,7 +44,8 @@ def before_injected_parameters(check: Callable[[str, str], None]) -> None:
         cell = "".join(lines)
         if len(next_cells) < 2 and cell not in next_cells:
             next_cells.append(cell)
-        if next_cells[1:] == [cell] and cell.startswith("# Parameters\n"):
+        is_second_cell = len(next_cells) == 2 and next_cells[1] == cell
+        if is_second_cell and cell.startswith("# Parameters\n"):  # papermill starts its cell with this line
             check(next_cells[0], cell)
         return lines
 

@@ -99,7 +99,7 @@ def open_study(
 ) -> Study:
     """Open the study that a notebook's parameters describe. Any setting can be `named`; None keeps the preset's value.
 
-    On Colab with no GPU, what a GPU should have made is by default only read.
+    On Colab with no GPU, a study that needs one is by default read-only: it shows its records and trains nothing.
     """
     overrides = as_settings(settings)
     require_settings([*overrides, *named])
@@ -153,11 +153,12 @@ def flush_drive() -> None:
 
 
 def _require_same_settings(study: Study, settings: dict[str, Any]) -> None:
-    """Otherwise the study would give the rows of other runs than the notebook makes."""
+    """Refuse a notebook whose settings differ from the study's, which would then give the rows of other runs."""
     if not settings:
         return
     of_study = public(study.config.model_dump(mode="json"))
-    of_notebook = public(load_config(study.preset, **study.overrides() | settings).model_dump(mode="json"))
+    notebook_config = load_config(study.preset, **(study.overrides() | settings))
+    of_notebook = public(notebook_config.model_dump(mode="json"))
     for name, value in of_study.items():
         if of_notebook[name] != value:
             raise PerturbQAError(f"The notebook sets {name!r} otherwise than the study; open the study with it too")

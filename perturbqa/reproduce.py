@@ -98,7 +98,7 @@ def require_own_build_folder(out: Path, notebook: Path | None = None) -> None:
 
 
 def _remove_parameters_and_log(notebook: nbformat.NotebookNode) -> None:
-    """Both may name folders of this machine, and people pass executed notebooks on."""
+    """Remove the parameters and the log, which may name folders of this machine: people pass executed notebooks on."""
     del notebook.metadata["papermill"]
     notebook.cells = [cell for cell in notebook.cells if "injected-parameters" not in cell.metadata.tags]
     for cell in notebook.cells:

@@ -11,6 +11,7 @@ from matplotlib_inline.backend_inline import set_matplotlib_formats
 WIDTH = 5.2  # inches: still legible when a phone scales it down
 PER_MODEL = {"row": "model", "height": 2.7, "aspect": 1.55}  # for seaborn: a panel for each model, as wide as that
 
+_MARKERS = "osD^v"  # so that hues can be told apart without colour
 _STYLE = {
     "figure.figsize": (WIDTH, 2.8),
     "savefig.bbox": "tight",
@@ -34,12 +35,14 @@ def plot_intervals(found: pd.DataFrame, y: str, hue: str, xlabel: str, reference
     """Draw a dot at each `value` and a bar from `low` to `high`, in a band for each `y` and a colour for each `hue`."""
     bands = pd.Index(found[y].unique())
     hues = found[hue].unique()
-    _, axes = plt.subplots(figsize=(WIDTH, 1.0 + len(bands) * (0.12 + 0.08 * len(hues))), layout="constrained")
+    band_height = 0.12 + 0.08 * len(hues)  # inches
+    _, axes = plt.subplots(figsize=(WIDTH, 1.0 + len(bands) * band_height), layout="constrained")
     for index, (name, intervals) in enumerate(found.groupby(hue, sort=False)):
         offset_in_band = 0.75 * ((index + 0.5) / len(hues) - 0.5)
         places = bands.get_indexer(intervals[y]) + offset_in_band
         axes.hlines(places, intervals["low"], intervals["high"], color=f"C{index}", linewidth=1.8)
-        axes.plot(intervals["value"], places, "osD^v"[index % 5], color=f"C{index}", label=name, markersize=4.5)
+        marker = _MARKERS[index % len(_MARKERS)]
+        axes.plot(intervals["value"], places, marker, color=f"C{index}", label=name, markersize=4.5)
     if reference is not None:
         axes.axvline(reference, color="black", linewidth=0.8)
     for band in range(0, len(bands), 2):

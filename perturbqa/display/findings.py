@@ -24,17 +24,12 @@ class Findings:
 
     def __init__(self, chapter: str, study: Study, jobs: Sequence[Job], *parameters: object) -> None:
         text = (sources_folder() / "book" / "findings" / f"{chapter}.md").read_text(encoding="utf-8")
-        head, *parts = regex.split(r"(?m)^## (\w+)\n", text)
-        self._sections = dict(zip(parts[::2], parts[1::2], strict=True))
+        head, *names_and_texts = regex.split(r"(?m)^## (\w+)\n", text)
+        self._sections = dict(zip(names_and_texts[::2], names_and_texts[1::2], strict=True))
         self._study = study
         self._jobs = study.complete(jobs)
-        shown: set[tuple[str, ...]] = set()
-        for job in self._jobs:
-            run = study.key(job.run)
-            names = [run.name, *(study.keys.evaluation(run, test).name for test in job.tests)]
-            shown |= {(name, study.folder.weights_of(run), job.label) for name in names}
-        self.stamp = digest([sorted(shown), study.overrides(), list(map(str, parameters))])
-        self.apply = self.stamp in head
+        self.stamp = digest([_records_shown(study, self._jobs), study.overrides(), list(map(str, parameters))])
+        self.apply = self.stamp in head  # whether the findings were written for these runs
 
     def __call__(self, section: str) -> Markdown | None:
         """Return a section of the findings, or None if they were written for other runs."""
@@ -51,3 +46,13 @@ class Findings:
             display(warning + result.in_words() + origin, result.table())
         else:
             display(warning + origin, result)
+
+
+def _records_shown(study: Study, jobs: Sequence[Job]) -> list[tuple[str, ...]]:
+    """Return the name of each record of these jobs, with the weights behind it and the label that it is shown under."""
+    records: set[tuple[str, ...]] = set()
+    for job in jobs:
+        run_key = study.key(job.run)
+        names = [run_key.name, *(study.keys.evaluation(run_key, test).name for test in job.tests)]
+        records |= {(name, study.folder.weights_of(run_key), job.label) for name in names}
+    return sorted(records)

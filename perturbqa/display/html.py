@@ -64,7 +64,10 @@ def listed(items: Iterable[str]) -> str:
 
 def marked(text: str, span: Span) -> str:
     """Return the markup of a text with one span highlighted."""
-    before, inside, after = (escape(part) for part in (text[: span[0]], text[slice(*span)], text[span[1] :]))
+    start, end = span
+    before = escape(text[:start])
+    inside = escape(text[start:end])
+    after = escape(text[end:])
     return f"{before}<mark>{inside}</mark>{after}" if inside else before + after
 
 

@@ -18,12 +18,12 @@ _CITATION = re.compile(r"\{cite(?::(\w+))?\}`([^`]+)`")
 
 
 def for_reader(markdown: str) -> str:
-    """The Markdown of a chapter's output: as it is while a book is built, and else made to stand alone."""
+    """Return a chapter's Markdown output as it is while a book is built, and otherwise made to stand alone."""
     return markdown if BUILDING_BOOK in os.environ else standing_alone(markdown, book_address())
 
 
 def standing_alone(markdown: str, book: str) -> str:
-    """With citations written out, and links that go to the book at this address. With none, links are just text."""
+    """Write out citations, and point links at the book at this address. With no address, links become plain text."""
 
     def absolute(link: re.Match[str]) -> str:
         text, page, anchor = link.groups(default="")
@@ -33,13 +33,13 @@ def standing_alone(markdown: str, book: str) -> str:
 
 
 def book_address() -> str:
-    """Where the book of this checkout, or of this install from git, is served; empty if that is not known."""
+    """Return where the book of this checkout, or of this install from git, is served, or "" if that is not known."""
     repository = repository_url(sources_folder()) or _installed_from()
     return pages_url(repository) if repository else ""
 
 
 def repository_url(checkout: Path) -> str | None:
-    """The project's address on GitHub, from GITHUB_REPOSITORY or the checkout's remote. It is never guessed."""
+    """Return the project's address on GitHub, from GITHUB_REPOSITORY or the checkout's remote. It is never guessed."""
     if name := os.environ.get("GITHUB_REPOSITORY"):
         return f"https://github.com/{name}"
     if not (checkout / ".git").exists():  # an installed package may lie inside someone else's repository
@@ -48,7 +48,7 @@ def repository_url(checkout: Path) -> str | None:
 
 
 def pages_url(repository: str) -> str:
-    """Where GitHub serves the repository's book."""
+    """Return where GitHub serves the repository's book."""
     *_, owner, name = repository.split("/")
     site = f"{owner.lower()}.github.io"
     return f"https://{site}/" if name.lower() == site else f"https://{site}/{name}/"
@@ -66,21 +66,23 @@ def _on_github(remote: str) -> str | None:
 
 def _written_out(citation: re.Match[str]) -> str:
     """`{cite:t}` gives "Welbl et al. (2020)", and any other "(Welbl et al., 2020)"."""
-    works = [_references().get(key.strip(), (key.strip(), "n.d.")) for key in citation[2].split(",")]
-    if citation[1] == "t":
+    style, listed_keys = citation.groups()
+    keys = [key.strip() for key in listed_keys.split(",")]
+    works = [_references().get(key, (key, "n.d.")) for key in keys]
+    if style == "t":
         return ", ".join(f"{authors} ({year})" for authors, year in works)
     return f"({'; '.join(f'{authors}, {year}' for authors, year in works)})"
 
 
 @cache
 def _references() -> dict[str, tuple[str, str]]:
-    """The authors and the year of each work that the book cites."""
+    """Return the authors and the year of each work that the book cites."""
     from pybtex.database import parse_file  # few pages need it
     from pybtex.richtext import Text
 
-    found = {}
+    references = {}
     for key, work in parse_file(sources_folder() / "book" / "references.bib").entries.items():
         surnames = [" ".join(person.prelast_names + person.last_names) for person in work.persons["author"]]
         authors = f"{surnames[0]} et al." if len(surnames) > 2 else " and ".join(surnames)
-        found[key] = str(Text.from_latex(authors)), work.fields["year"]
-    return found
+        references[key] = (str(Text.from_latex(authors)), work.fields["year"])
+    return references

@@ -16,9 +16,9 @@ from perturbqa.study.study import Study
 def about(study: Study, jobs: Sequence[Job] = ()) -> Html:
     """Return the note that says what made the rows of these jobs. It first makes any record that they lack."""
     jobs = study.complete(jobs)
-    trainings = [study.training(run) for run in dict.fromkeys(job.run for job in jobs) if run.is_trained]
-    one_of_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
-    tested = [_data_of(study, run, test) for run, test in one_of_each.values()]
+    runs = dict.fromkeys(job.run for job in jobs)
+    trainings = [study.training(run) for run in runs if run.is_trained]
+    tested = _tested_data(study, jobs)
     models = listed(dict.fromkeys(without_folder(job.run.model) for job in jobs)) if jobs else ""
     facts = []
     if trainings:
@@ -50,8 +50,8 @@ def training_preset(study: Study) -> tuple[str, dict[str, Any]]:
 def _warnings(study: Study, jobs: Sequence[Job]) -> list[Html]:
     config = study.config
     parts = [paragraph("", overlap.note) for overlap in study.folder.overlaps(jobs) if overlap.is_alarming]
-    used = {test.data for job in jobs for test in job.tests} or {config.dev_data}
-    if {config.train_data, *used} & set(SAMPLES):
+    test_data = {test.data for job in jobs for test in job.tests} or {config.dev_data}
+    if {config.train_data, *test_data} & set(SAMPLES):
         sample = "They come from a small, model-written sample, and only show that the machinery works."
         parts.append(paragraph(sample, "These numbers are not evidence."))
     if study.manifest and study.manifest.label:
@@ -68,20 +68,23 @@ def _preset(study: Study) -> str:
 
 
 def _training(records: Sequence[TrainingRecord]) -> str:
-    def each(values: Iterable[int | str]) -> str:
-        return " or ".join(f"{value:,}" if isinstance(value, int) else value for value in sorted(set(values)))
-
+    data = _alternatives(title_of(record.data.name) for record in records)
+    steps = _alternatives(len(record.curves["loss"]) for record in records)
+    batch_size = _alternatives(record.inputs["batch_size"] for record in records)
+    layers = _alternatives(filter(None, (record.inputs["trainable_layers"] for record in records)))
+    precision = _alternatives(record.provenance.precision for record in records)
     seeds = [str(seed) for seed in sorted({record.inputs["seed"] for record in records})]
-    layers = each(filter(None, (record.inputs["trainable_layers"] for record in records)))
-    parts = [
-        f"on {each(title_of(record.data.name) for record in records)}",
-        f"for {each(len(record.curves['loss']) for record in records)} steps of "
-        f"{each(record.inputs['batch_size'] for record in records)} examples",
-        f"in the top {layers} layers only" if layers else "",
-        f"in {each(record.provenance.precision for record in records)}",
-        f"with the seeds {listed(seeds)}" if len(seeds) > 1 else f"with one seed ({seeds[0]})",
-    ]
-    return ", ".join(filter(None, parts))
+    parts = [f"on {data}", f"for {steps} steps of {batch_size} examples"]
+    if layers:
+        parts.append(f"in the top {layers} layers only")
+    parts.append(f"in {precision}")
+    parts.append(f"with the seeds {listed(seeds)}" if len(seeds) > 1 else f"with one seed ({seeds[0]})")
+    return ", ".join(parts)
+
+
+def _alternatives(values: Iterable[int | str]) -> str:
+    """Spell the distinct values in order: "500 or 2,000"."""
+    return " or ".join(f"{value:,}" if isinstance(value, int) else value for value in sorted(set(values)))
 
 
 def _lambdas(study: Study, jobs: Sequence[Job]) -> str:
@@ -91,8 +94,14 @@ def _lambdas(study: Study, jobs: Sequence[Job]) -> str:
     return f"The weight of doubt, lambda, is {' or '.join(f'{weight:g}' for weight in weights)}."
 
 
+def _tested_data(study: Study, jobs: Sequence[Job]) -> list[DataUsed]:
+    """Return the data of each set of questions that the jobs ask. Any one run that was asked them can tell it."""
+    one_run_each = {(test.data, test.part, test.size): (job.run, test) for job in jobs for test in job.tests}
+    return [_data_of(study, run, test) for run, test in one_run_each.values()]
+
+
 def _data_of(study: Study, run: Run, test: Questions) -> DataUsed:
-    """On an adversarial set, a question counts once for all its variants."""
+    """Return the data that a test used. On an adversarial set, a question counts once for all its variants."""
     record = study.evaluation(run, test)
     used = len(set(map(group_of, record.rows.id))) if test.part == "groups" else record.data.used
     return record.data.model_copy(update={"used": used})
@@ -101,6 +110,6 @@ def _data_of(study: Study, run: Run, test: Questions) -> DataUsed:
 def _questions(tested: Sequence[DataUsed]) -> str:
     parts = []
     for name in dict.fromkeys(data.name for data in tested):
-        sizes = sorted({data.used for data in tested if data.name == name})
-        parts.append(f"{title_of(name)} {' or '.join(f'{size:,}' for size in sizes)}")
+        sizes = _alternatives(data.used for data in tested if data.name == name)
+        parts.append(f"{title_of(name)} {sizes}")
     return ", ".join(parts)

@@ -48,7 +48,8 @@ def show_views(config: Config, example: Example, seed: int = 0, others: Sequence
     parts = []
     for view in [config.view(CLEAN), *views_at_hand(config)]:
         shown = view.drawing_on(others)(example, seed).example
-        passage = f"<blockquote>{marked(shown.context, shown.spans[0] if shown.spans else (0, 0))}</blockquote>"
+        answer = shown.spans[0] if shown.spans else (0, 0)
+        passage = f"<blockquote>{marked(shown.context, answer)}</blockquote>"
         parts += [paragraph(shown.question or "(no question)", f"{view.name}:"), Html(passage)]
     return join(parts)
 
@@ -57,7 +58,8 @@ def before_and_after(study: Study, jobs: Sequence[Job], first: str = "shuf_word"
     """Show the jobs that record distributions side by side, with the tab of the view `first` open."""
     runs = [job.run for job in jobs if job.distributions]
     titles = {"none": "Trained as usual", UNTRAINED: "As it is"}
-    return shaded({titles.get(run.condition, "After training to doubt"): words(study, run) for run in runs}, first)
+    sides = {titles.get(run.condition, "After training to doubt"): words(study, run) for run in runs}
+    return shaded(sides, first)
 
 
 def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:
@@ -66,8 +68,8 @@ def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:
     Of the recorded passages it takes the one on which the first run is surest, so that there is something to shade.
     """
     rows = pd.concat(sides, names=["side", None]).reset_index("side")
-    bets = next(iter(sides.values())).groupby(["id", "view"])["start"].max()
-    rows = rows[rows["id"] == bets.groupby("id").sum().idxmax()]
+    first_side = next(iter(sides.values()))
+    rows = rows[rows["id"] == _surest_passage(first_side)]
     views = list(rows["view"].unique())
     opened = first if first in views else views[0]
     group = digest([*sides, first])  # so that two sets of tabs on a page do not share their buttons
@@ -85,14 +87,23 @@ def shaded(sides: Mapping[str, pd.DataFrame], first: str = "shuf_word") -> Html:
     return Html(f'{_TABS}<div class="tabs">{"".join(tabs)}</div>')
 
 
+def _surest_passage(rows: pd.DataFrame) -> str:
+    """Return the id of the passage whose likeliest start has the most probability, summed over the views."""
+    highest_by_view = rows.groupby(["id", "view"])["start"].max()
+    return highest_by_view.groupby("id").sum().idxmax()
+
+
 def _side(title: str, rows: pd.DataFrame) -> str:
-    # The square root keeps a nearly even distribution visible.
-    chips = (
-        f'<span title="start {start:.1%}, end {end:.1%}" style="border-radius:3px;padding:1px;'
-        f'background:rgba(222,143,5,{0.75 * min(max(start, end), 1) ** 0.5:.2f})">{escape(word)}</span>'
-        for word, start, end in rows[["word", "start", "end"]].itertuples(index=False)
-    )
+    heading = f'<p class="title"><strong>{escape(title)}</strong></p>'
+    passage = " ".join(_shaded_word(row.word, row.start, row.end) for row in rows.itertuples())
     best = rows.iloc[rows["start"].argmax()]
     note = f"Likeliest start of the answer: “{best['word']}”, {best['start']:.1%}"
-    heading = f'<p class="title"><strong>{escape(title)}</strong></p>'
-    return f'<div>{heading}<p>{" ".join(chips)}</p><p class="note"><small>{escape(note)}</small></p></div>'
+    return f'<div>{heading}<p>{passage}</p><p class="note"><small>{escape(note)}</small></p></div>'
+
+
+def _shaded_word(word: str, start: float, end: float) -> str:
+    """Return the markup of a word, shaded by the probability that the answer starts or ends there."""
+    probability = min(max(start, end), 1)
+    opacity = 0.75 * probability**0.5  # the square root keeps a nearly even distribution visible
+    style = f"border-radius:3px;padding:1px;background:rgba(222,143,5,{opacity:.2f})"
+    return f'<span title="start {start:.1%}, end {end:.1%}" style="{style}">{escape(word)}</span>'

@@ -49,7 +49,7 @@ class OwnResult:
         if self.rows["model"].nunique() == 1:
             down.remove("model")
         caption = f"{self._name} minus that of none" if self._is_change else f"mean {self._name}"
-        return interval_table(self._found, down, across, f"This run: {caption}", self._spec)
+        return interval_table(self._estimates, down, across, f"This run: {caption}", self._spec)
 
     def _repr_html_(self) -> str:
         return self.in_words()._repr_html_() + self.table().to_html()
@@ -73,21 +73,21 @@ class OwnResult:
         return f"+{digits}" if self._is_change else digits
 
     @cached_property
-    def _found(self) -> pd.DataFrame:
+    def _estimates(self) -> pd.DataFrame:
         statistic = changes_if_any if self._is_change else estimates
         return statistic(self.rows, self.measure, self._labels)
 
     def _sentences(self) -> Iterator[str]:
-        """Of each model, the run that matters most: `all`, or else the last one."""
-        for model, found in self._found.groupby("model", sort=False):
-            if "all" in set(found["condition"]):
-                found = found[found["condition"] == "all"]
-            last = found.iloc[-1]
+        """Yield a sentence for each model, about the run that matters most: `all`, or else the last one."""
+        for model, lines in self._estimates.groupby("model", sort=False):
+            if "all" in set(lines["condition"]):
+                lines = lines[lines["condition"] == "all"]
+            last = lines.iloc[-1]
             for label in ["condition", *self.by]:
-                found = found[found[label] == last[label]]
+                lines = lines[lines[label] == last[label]]
             values = listed(
-                f"{_spelt(Interval(row.value, row.low, row.high), self._spec)} on {row.test}"
-                for row in found.itertuples()
+                f"{_spelt(Interval(line.value, line.low, line.high), self._spec)} on {line.test}"
+                for line in lines.itertuples()
             )
             condition = ", ".join([last["condition"], *(f"{label} {last[label]}" for label in self.by)])
             if self._is_change:
@@ -107,25 +107,30 @@ def learnt_nothing(study: Study, jobs: Sequence[Job]) -> Html:
     failed = [run for run, sign in signs.items() if sign]
     if not failed:
         return join([])
-    count = "This run" if len(signs) == 1 else f"{len(failed)} of these {len(signs)} runs"
+    subject = "This run" if len(signs) == 1 else f"{len(failed)} of these {len(signs)} runs"
     return paragraph(
         f"The run {failed[0]} {signs[failed[0]]}. Train on more examples, for longer, or with another learning rate.",
-        f"{count} learnt almost nothing, so the results below say little about doubt.",
+        f"{subject} learnt almost nothing, so the results below say little about doubt.",
     )
 
 
 def _sign_of_nothing_learnt(study: Study, job: Job) -> str:
-    """By the run's F1 on intact text of its own domain, or by its training loss where the page tests none."""
-    intact = [test for test in job.tests if test.view.name == CLEAN and test.kind != "foreign"]
-    if intact:
-        rows = max((study.evaluation(job.run, test).rows for test in intact), key=lambda rows: fmean(rows.f1))
-        f1 = 100 * fmean(rows.f1)
-        doubt = fmean(rows.entropy) / fmean(rows.ceiling)
+    """Return the words that show that a run learnt nothing, or "" if it did learn.
+
+    The sign is its best F1 on intact text of its own domain, or its training loss where the page tests no such text.
+    """
+    intact_tests = [test for test in job.tests if test.view.name == CLEAN and test.kind != "foreign"]
+    if intact_tests:
+        rows_by_test = [study.evaluation(job.run, test).rows for test in intact_tests]
+        best = max(rows_by_test, key=lambda rows: fmean(rows.f1))
+        f1 = 100 * fmean(best.f1)
+        doubt = fmean(best.entropy) / fmean(best.ceiling)
         return f"has an F1 of {f1:.0f} on intact text, at {doubt:.0%} of the highest entropy" if f1 < _LEAST_F1 else ""
     record = study.training(job.run)
     losses = [loss for loss in record.curves["cross_entropy"] if loss is not None]
-    last_tenth = fmean(losses[-max(len(losses) // 10, 1) :])
+    tenth = max(len(losses) // 10, 1)
+    final_loss = fmean(losses[-tenth:])
     even_guess = 2 * log(record.inputs["max_length"])
-    if last_tenth > _MOST_CROSS_ENTROPY * even_guess:
-        return f"ends at a cross-entropy of {last_tenth:.1f}, where an even guess has {even_guess:.1f}"
+    if final_loss > _MOST_CROSS_ENTROPY * even_guess:
+        return f"ends at a cross-entropy of {final_loss:.1f}, where an even guess has {even_guess:.1f}"
     return ""

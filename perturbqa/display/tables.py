@@ -4,7 +4,7 @@ import unicodedata
 from collections.abc import Sequence
 from html import escape, unescape
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 import pandas as pd
 from IPython.display import display
@@ -14,9 +14,22 @@ from perturbqa.display.html import NOT_MATH, with_interval
 from perturbqa.errors import PerturbQAError
 from perturbqa.intervals import Interval
 
-_TEX = {sign: f"\\{sign}" for sign in "&%$#_{}"} | {"[": "{[}", "*": "{*}"}  # `\\` would take those two for options
-_TEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "\xa0": "~", "\n": " "}
-_TEX |= {"<": "$<$", ">": "$>$", "|": "$|$", "−": "$-$", "±": r"$\pm$", "×": r"$\times$"}
+_TEX = {
+    **{sign: f"\\{sign}" for sign in "&%$#_{}"},
+    "[": "{[}",  # the `\\` that ends a row would take this and the star for its options
+    "*": "{*}",
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "\xa0": "~",
+    "\n": " ",
+    "<": "$<$",
+    ">": "$>$",
+    "|": "$|$",
+    "−": "$-$",
+    "±": r"$\pm$",
+    "×": r"$\times$",
+}
 _TWO_SEEDS = (
     "With two seeds an interval is very wide, since two runs say little about how far seeds differ. "
     "A third seed would cut that part of it to about a third."
@@ -35,17 +48,22 @@ class Table(Styler):
 
     def save(self, stem: Path) -> None:
         """Write the table to STEM.tex and STEM.csv."""
-        stem.with_name(f"{stem.name}.tex").write_text(self.to_latex(), encoding="utf-8")
+        with stem.with_name(f"{stem.name}.tex").open("w", encoding="utf-8") as file:
+            self.to_latex(file)
         inert = self.data.rename(index=_no_formula, columns=_no_formula)
         inert.to_csv(stem.with_name(f"{stem.name}.csv"), encoding="utf-8-sig")  # or Excel would misread the ±
 
-    def to_latex(self, buf: Any = None, **options: Any) -> Any:
+    def to_latex(self, buf: str | Path | TextIO | None = None, **options: Any) -> str | None:
         """Return or write plain LaTeX, which needs no package. The styles of the page are left out."""
-        style = self.data.rename_axis([name and _tex(name) for name in self.data.index.names]).style
-        style.format(lambda cell: f"{cell:,.{self.digits}f}" if isinstance(cell, float) else _tex(cell), na_rep="--")
+        index_names = [_tex(name) if name else name for name in self.data.index.names]
+        style = self.data.rename_axis(index_names).style
+        style.format(self._tex_cell, na_rep="--")
         style.format_index(_tex).format_index(_tex, axis="columns")
-        plain = {"caption": _tex(unescape(self.caption)), "multirow_align": "naive", "multicol_align": "c"}
-        return style.to_latex(buf, **plain | options)
+        defaults = {"caption": _tex(unescape(self.caption)), "multirow_align": "naive", "multicol_align": "c"}
+        return style.to_latex(buf, **(defaults | options))
+
+    def _tex_cell(self, cell: object) -> str:
+        return f"{cell:,.{self.digits}f}" if isinstance(cell, float) else _tex(cell)
 
 
 def styled(table: pd.DataFrame, caption: str, precision: int = 1) -> Table:
@@ -76,7 +94,8 @@ def interval_table(
     if found.duplicated(labels).any():
         raise PerturbQAError(f"Two results have the same {', '.join(labels)}; add what tells them apart to the index")
     cells = found.assign(cell=[cell(*row) for row in found[["value", "low", "high"]].to_numpy()])
-    table = cells.fillna(dict.fromkeys(labels, "–")).pivot_table("cell", index, columns, aggfunc="first", sort=False)
+    cells = cells.fillna(dict.fromkeys(labels, "–"))  # a pivot drops the rows that lack a label
+    table = cells.pivot_table("cell", index, columns, aggfunc="first", sort=False)
     if "seeds" in found and (found["seeds"] == 2).any():
         caption = f"{caption.removesuffix('.')}. {_TWO_SEEDS}"
     return two_line_table(table, caption)
@@ -87,19 +106,19 @@ def _as_list(names: str | Sequence[str]) -> list[str]:
 
 
 def _attributes(table: pd.DataFrame, *classes: str) -> str:
-    """On a phone, the book's style sheet sets the labels of a wide table above their numbers."""
+    """Return a table's HTML attributes. On a phone, the book sets the labels of a wide table above their numbers."""
     columns = len(table.columns)
     names = [*classes, NOT_MATH, "wide"] if columns > 2 else [*classes, NOT_MATH]
     return f'class="{" ".join(names)}" style="--columns:{columns}"'
 
 
 def _label(value: object) -> str:
-    """A lambda of 0.001 keeps its digits."""
+    """Spell a label. A lambda of 0.001 keeps its digits, whatever the precision of the cells."""
     return f"{value:g}" if isinstance(value, float) else str(value)
 
 
 def _no_formula(label: object) -> object:
-    """A spreadsheet would run a name that starts like a formula."""
+    """Quote a name that starts like a formula, which a spreadsheet would run."""
     return f"'{label}" if isinstance(label, str) and label.startswith(("=", "+", "-", "@")) else label
 
 
@@ -108,9 +127,12 @@ def _html(value: object) -> str:
 
 
 def _tex(value: object) -> str:
-    def spelt(sign: str) -> str:
-        if "α" <= sign <= "ω" and sign not in "ος":
-            return f"$\\{unicodedata.name(sign).split()[-1].lower().replace('lamda', 'lambda')}$"
-        return _TEX.get(sign, sign)
+    return "".join(map(_tex_character, _label(value)))
 
-    return "".join(map(spelt, _label(value)))
+
+def _tex_character(character: str) -> str:
+    if "α" <= character <= "ω" and character not in "ος":  # LaTeX has no command of their name for those two
+        letter = unicodedata.name(character).split()[-1].lower()
+        command = "lambda" if letter == "lamda" else letter  # Unicode spells it without the b
+        return f"$\\{command}$"
+    return _TEX.get(character, character)

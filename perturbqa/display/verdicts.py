@@ -7,7 +7,7 @@ import pandas as pd
 from perturbqa.display.html import Html, join, listed, paragraph
 from perturbqa.results.rules import FAILS, HOLDS, NOT_TESTED
 
-# A claim's statement, and its chapter with the name of that.
+# For each claim: its statement, the notebook of its chapter, and the paper's table.
 STATEMENTS = {
     "ood": ("Doubt does not help in other domains", "other_domains", "Table 5"),
     "adversarial": ("Nor does it help against distracting sentences", "adversarial", "Table 6"),
@@ -19,7 +19,7 @@ STATEMENTS = {
     "clean": ("Accuracy on intact questions is unharmed", "cross_perturbation", "Table 4"),
     "encoder": ("RoBERTa can learn shuffled sentences, and BERT cannot", "cross_perturbation", "Table 3"),
 }
-# Those of book/claims.md, in short.
+# The rules of book/claims.md, in short.
 _RULES = {
     "ood": "the change in F1 under “all” is below +1",
     "adversarial": "the change in F1 under “all” is below +1",
@@ -49,18 +49,20 @@ def verdict_table(claims: pd.DataFrame) -> Html:
 def verdicts_in_words(claims: pd.DataFrame) -> Html:
     """Show `results.claims` as a paragraph for each claim that the runs test."""
     paragraphs = []
-    for name, rows in claims[claims["verdict"] != NOT_TESTED].groupby("claim", sort=False):
+    tested = claims[claims["verdict"] != NOT_TESTED]
+    for name, rows in tested.groupby("claim", sort=False):
+        statement, _, _ = STATEMENTS[str(name)]
         by_model = rows.groupby("model", sort=False)["verdict"]
         verdicts = listed(f"{_overall(cases)} ({model})" for model, cases in by_model)
         rule = f"It holds if, over the whole interval, {_RULES[str(name)]}."
-        paragraphs.append(paragraph(f"{verdicts}. {rule}", f"The paper's claim “{STATEMENTS[str(name)][0]}”:"))
+        paragraphs.append(paragraph(f"{verdicts}. {rule}", f"The paper's claim “{statement}”:"))
     if not paragraphs:
         return paragraph("This page's claims need runs of the conditions “none” and “all”.", "No verdict.")
     return join(paragraphs)
 
 
 def _overall(verdicts: pd.Series) -> str:
-    """A claim about each perturbation has a verdict for each."""
+    """Sum up the verdicts on a claim's cases, such as one for each perturbation."""
     if verdicts.nunique() == 1:
         return verdicts.iloc[0]
     return f"holds for {(verdicts == HOLDS).sum()} of {len(verdicts)}"

@@ -1,4 +1,7 @@
-"""The notebooks that a book gives away. One cannot know where it was opened from, so the book ships copies that do."""
+"""The copies of the notebooks that a built book offers, to download or to open on Colab.
+
+A notebook cannot find out which book it was opened from, so each copy has the addresses of book and code written in.
+"""
 
 import re
 from pathlib import Path
@@ -30,7 +33,7 @@ def add_notebooks(html: Path) -> None:
 
 
 def write_colab_notebooks(folder: Path, install_from: str, book: str = "") -> None:
-    """The copies install from that source, have forms for their parameters, and link to the book at this address."""
+    """Write copies that install from that source, have forms for their parameters, and link to the book's address."""
     folder.mkdir(parents=True, exist_ok=True)
     for path in (sources_folder() / "notebooks").glob("*.ipynb"):
         notebook = linked_to(book, path)
@@ -43,18 +46,20 @@ def write_colab_notebooks(folder: Path, install_from: str, book: str = "") -> No
 
 
 def linked_to(book: str, path: Path) -> nbformat.NotebookNode:
-    """A notebook that can leave its folder. Its links go to the book at this address; with none, they are just text."""
+    """Read a notebook, and point its links at the book at this address. With no address, they become plain text."""
     notebook = nbformat.read(path, as_version=4)
     for cell in notebook.cells:
         if cell.cell_type == "markdown":
             cell.source = standing_alone(cell.source, book)
-        for data in (output.get("data", {}) for output in cell.get("outputs", [])):
+        for output in cell.get("outputs", []):
+            data = output.get("data", {})
             if "text/markdown" in data:
                 data["text/markdown"] = standing_alone(data["text/markdown"], book)
     return notebook
 
 
 def _as_form_field(line: re.Match[str]) -> str:
+    """Add to a parameter's line the comments that make Colab show it as a field of a form."""
     assignment, value, comment = line.groups()
     if comment and comment.startswith("@param"):
         return line[0]

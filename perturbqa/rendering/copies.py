@@ -17,15 +17,22 @@ def write_copy(notebook: nbformat.NotebookNode, target: Path) -> None:
     notebook.metadata[_STAMP] = _cells_digest(notebook)
     if target.exists():
         old = _read(target)
-        if _cells_digest(old) not in (old.metadata.get(_STAMP), notebook.metadata[_STAMP]):
+        old_digest = _cells_digest(old)
+        is_unedited = old_digest == old.metadata.get(_STAMP)
+        has_same_cells = old_digest == notebook.metadata[_STAMP]
+        if not (is_unedited or has_same_cells):
             kept = target.rename(f"{target}.{uuid.uuid4().hex[:8]}.kept")
             say(f"{target} may hold your changes, and is kept as {kept.name}")
     write_bytes(target, nbformat.writes(notebook).encode(), by_its_name)
 
 
 def require_unedited(target: Path) -> None:
-    """Refuse to go on if a copy has been edited since we wrote it. One from an earlier release cannot tell."""
-    if target.exists() and (copy := _read(target)).metadata.get(_STAMP) not in (None, _cells_digest(copy)):
+    """Refuse to go on if a copy has been edited since we wrote it."""
+    if not target.exists():
+        return
+    copy = _read(target)
+    stamp = copy.metadata.get(_STAMP)  # a copy from an earlier release has none, so an edit of it goes unnoticed
+    if stamp is not None and stamp != _cells_digest(copy):
         raise PerturbQAError(f"{target} has been edited, and would be replaced; move it out of there, or delete it")
 
 
@@ -35,5 +42,5 @@ def _read(path: Path) -> nbformat.NotebookNode:
 
 
 def _cells_digest(notebook: nbformat.NotebookNode) -> str:
-    """Of the text alone: Jupyter changes outputs and metadata when it merely opens or runs a notebook."""
+    """Digest the cells' text alone: Jupyter changes outputs and metadata when it merely opens or runs a notebook."""
     return digest([cell.source for cell in notebook.cells if cell.source.strip()])

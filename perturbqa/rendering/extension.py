@@ -10,6 +10,7 @@ from typing import Any
 from docutils import nodes
 from sphinx import addnodes
 from sphinx.application import Sphinx
+from sphinx.config import Config as SphinxConfig
 from sphinx.directives.code import LiteralInclude
 from sphinx.util.docutils import SphinxDirective
 
@@ -34,7 +35,7 @@ class Source(LiteralInclude):
             raise self.error(f"No module {module}")
         self.arguments[0] = "/" + spec.origin  # to Sphinx, one leading slash means the book's own folder
         self.options |= {"language": "python", "pyobject": name, "class": ["quoted-source"]}
-        self.options["dedent"] = 4 * name.count(".")  # a method
+        self.options["dedent"] = 4 * name.count(".")  # a method is indented in its class
         return super().run()
 
 
@@ -59,7 +60,7 @@ class Preset(SphinxDirective):
         return [nodes.literal_block(text, text, language="yaml", classes=["quoted-source"])]
 
 
-def _configure(app: Sphinx, config: Any) -> None:
+def _configure(app: Sphinx, config: SphinxConfig) -> None:
     use_own_kernel(Path(app.doctreedir) / "jupyter")
     os.environ[BUILDING_BOOK] = "1"
     url = repository_url(sources_folder())
@@ -118,21 +119,29 @@ def _index_chapter(app: Sphinx, doctree: nodes.document) -> None:
     folder, _, name = app.env.docname.rpartition("/")
     if folder != "notebooks":
         return
-    entries = [name.replace("_", " ")]
-    menu = (Path(app.srcdir) / "_toc.yml").read_text(encoding="utf-8")
-    title = rf'file: {re.escape(app.env.docname)}\s+title: "(Table|Equation)s? (\d+(?: to \d+|(?:, \d+)*)):'
-    if found := re.search(title, menu):
-        kind, named = found.groups()
-        numbers = [int(number) for number in re.findall(r"\d+", named)]
-        # First comes a table's own chapter with our runs, then the page of all tables, then a page without runs.
-        suffix = "" if Notebook(Path(app.env.doc2path(app.env.docname))).source("grid") else ", text"
-        if " to " in named:
-            numbers, suffix = list(range(numbers[0], numbers[1] + 1)), ", all"
-        entries += [f"{kind} {number}{suffix}" for number in numbers]
+    entries = [name.replace("_", " "), *_numbered_entries(app)]
     doctree.append(addnodes.index(entries=[("single", entry, "", "main", None) for entry in entries]))
 
 
-def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: Any) -> None:
+def _numbered_entries(app: Sphinx) -> list[str]:
+    """Return an index entry, such as "Table 4", for each table or equation that this chapter's menu entry names."""
+    menu = (Path(app.srcdir) / "_toc.yml").read_text(encoding="utf-8")
+    pattern = rf'file: {re.escape(app.env.docname)}\s+title: "(Table|Equation)s? (\d+(?: to \d+|(?:, \d+)*)):'
+    title = re.search(pattern, menu)
+    if not title:
+        return []
+    kind, listed_numbers = title.groups()
+    numbers = [int(number) for number in re.findall(r"\d+", listed_numbers)]
+    # By their length, the suffixes rank a table's chapter of runs first, then the page of all tables, then other pages.
+    if " to " in listed_numbers:
+        first, last = numbers
+        return [f"{kind} {number}, all" for number in range(first, last + 1)]
+    has_runs = Notebook(Path(app.env.doc2path(app.env.docname))).source("grid")
+    suffix = "" if has_runs else ", text"
+    return [f"{kind} {number}{suffix}" for number in numbers]
+
+
+def _drop_thebe(app: Sphinx, page: str, template: str, context: dict[str, Any], doctree: nodes.document | None) -> None:
     """Jupyter Book always adds Thebe's scripts, twice over, which throws an error on every page. We do not use it."""
     context["script_files"][:] = [
         script
@@ -147,8 +156,10 @@ def _add_notebooks(app: Sphinx, error: Exception | None) -> None:
 
 
 def setup(app: Sphinx) -> dict[str, bool]:
-    for name, directive in (("source", Source), ("settings", Settings), ("preset", Preset)):
-        app.add_directive(name, directive)
+    """Register the directives and the handlers. Sphinx calls this."""
+    app.add_directive("source", Source)
+    app.add_directive("settings", Settings)
+    app.add_directive("preset", Preset)
     app.connect("config-inited", _configure)
     app.connect("doctree-read", _open_with_the_answer)
     app.connect("doctree-read", _index_chapter)

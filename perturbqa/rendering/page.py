@@ -21,6 +21,7 @@ _GENERATOR = b'content="perturbqa page"'  # in the template; it marks a page as 
 # Parameters name the user's folders, and the defaults alone would mislead. The opening says what was run.
 _LEFT_OUT = {"remove-cell", "parameters", "injected-parameters"}
 _EQUATION = re.compile(r"\$[^$]+\$|\\begin\{")
+_ABSOLUTE_PATH = re.compile(r"""(?<![\w.:/~])/[^"',\\}]+""")  # within JSON, and not part of a URL
 
 
 def write_page(path: Path, target: Path) -> None:
@@ -33,24 +34,38 @@ def write_page(path: Path, target: Path) -> None:
     for cell in cells:
         _remove_private(cell, folders)
     title, notebook.cells = _answer_first(cells)
-    has_equations = any(_EQUATION.search(text) for cell in cells for text in _prose(cell))
-    mathjax = files("sphinx-mathjax-offline") / "static" / "mathjax" / "tex-svg-full.js"  # it draws without fonts
-    book_style = (sources_folder() / "book" / "_static" / "book.css").read_text(encoding="utf-8")
     resources = {
         "title": title or path.stem,
-        "style": book_style + HtmlFormatter().get_style_defs(".highlight"),
-        "mathjax": mathjax.read_text(encoding="utf-8") if has_equations else "",
+        "style": _style_sheet(),
+        "mathjax": _mathjax_if_needed(cells),
         "metadata": {"path": str(path.parent)},
     }
     exporter = HTMLExporter(
         template_name="basic", raw_template=_TEMPLATE.read_text("utf-8"), embed_images=True, exclude_anchor_links=True
     )
     html, _ = exporter.from_notebook_node(notebook, resources)
-    write_bytes(target, html.encode(), is_ours=lambda old: old.read_bytes().find(_GENERATOR, 0, 200) >= 0)
+    write_bytes(target, html.encode(), is_ours=_is_our_page)
+
+
+def _is_our_page(path: Path) -> bool:
+    return _GENERATOR in path.read_bytes()[:200]
+
+
+def _style_sheet() -> str:
+    book_style = (sources_folder() / "book" / "_static" / "book.css").read_text(encoding="utf-8")
+    return book_style + HtmlFormatter().get_style_defs(".highlight")
+
+
+def _mathjax_if_needed(cells: list[NotebookNode]) -> str:
+    """Return MathJax's script if the cells have an equation, and otherwise nothing, as it is large."""
+    if not any(_EQUATION.search(text) for cell in cells for text in _prose(cell)):
+        return ""
+    script = files("sphinx-mathjax-offline") / "static" / "mathjax" / "tex-svg-full.js"  # it draws without fonts
+    return script.read_text(encoding="utf-8")
 
 
 def _executed_cells(path: Path, notebook: NotebookNode) -> list[NotebookNode]:
-    """All cells, or those up to the one with which `stop_unless` ended the notebook."""
+    """Return all cells, or those up to the one with which `stop_unless` ended the notebook."""
     for number, cell in enumerate(notebook.cells, 1):
         if cell.cell_type != "code" or not cell.source.strip():
             continue
@@ -67,20 +82,22 @@ def _executed_cells(path: Path, notebook: NotebookNode) -> list[NotebookNode]:
 
 
 def _answer_first(cells: list[NotebookNode]) -> tuple[str, list[NotebookNode]]:
-    """The title, and the cells with the one tagged `opening` just below it."""
+    """Return the title, and the cells with the one tagged `opening` just below it."""
     openings = [cell for cell in cells if "opening" in _tags(cell)]
     others = [cell for cell in cells if "opening" not in _tags(cell)]
-    if not (others and others[0].cell_type == "markdown" and others[0].source.startswith("# ")):
+    has_title = others and others[0].cell_type == "markdown" and others[0].source.startswith("# ")
+    if not has_title:
         return "", [*openings, *others]
-    heading, _, others[0].source = others[0].source.partition("\n")
+    heading, _, introduction = others[0].source.partition("\n")
+    others[0].source = introduction
     return heading.removeprefix("# "), [nbformat.v4.new_markdown_cell(heading), *openings, *others]
 
 
 def _private_folders(path: Path, notebook: NotebookNode) -> list[str]:
-    """The folders of this machine that the notebook may name, the longest first."""
-    given = json.dumps(notebook.metadata.get("papermill", {}).get("parameters", {}), ensure_ascii=False)
-    named = [Path(name).parent for name in re.findall(r"""(?<![\w.:/~])/[^"',\\}]+""", given)]
-    folders = {Path.home(), Path.cwd(), path.resolve().parent, *named}
+    """Return the folders of this machine that the notebook may name, the longest first."""
+    parameters = json.dumps(notebook.metadata.get("papermill", {}).get("parameters", {}), ensure_ascii=False)
+    of_parameters = [Path(name).parent for name in _ABSOLUTE_PATH.findall(parameters)]
+    folders = {Path.home(), Path.cwd(), path.resolve().parent, *of_parameters}
     return sorted((str(folder) for folder in folders if folder.name), key=len, reverse=True)
 
 
@@ -95,13 +112,15 @@ def _remove_private(cell: NotebookNode, folders: list[str]) -> None:
     cell.source = relative(cell.source)
     if cell.cell_type != "code":
         return
-    is_removed = "remove-output" in _tags(cell)
-    cell.outputs = [output for output in cell.outputs if not is_removed and output.get("name") != "stderr"]
+    if "remove-output" in _tags(cell):
+        cell.outputs = []
+    cell.outputs = [output for output in cell.outputs if output.get("name") != "stderr"]
     for output in cell.outputs:
         if "text" in output:
             output.text = relative(output.text)
-        for kind in (kind for kind in output.get("data", {}) if kind.startswith("text/")):
-            output.data[kind] = relative(output.data[kind])
+        for kind in output.get("data", {}):
+            if kind.startswith("text/"):
+                output.data[kind] = relative(output.data[kind])
 
 
 def _prose(cell: NotebookNode) -> list[str]:
