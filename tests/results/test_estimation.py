@@ -7,10 +7,9 @@ from scipy import stats
 from perturbqa import PerturbQAError, results
 from perturbqa.intervals import joined
 from perturbqa.results.resampling import resample
-from perturbqa.results.selective import curve_of
 
 ENDS = ["value", "low", "high"]
-NAMES = {"np": np, "pd": pd, "curve_of": curve_of}
+NAMES = {"np": np, "pd": pd, "results": results}
 
 
 def coverage_at(accuracy):
