@@ -52,7 +52,7 @@ def test_extra_questions_come_only_when_asked_for(study):
     assert sizes("other_domains", extra=True) == {"none": 6, "del_que": 3, "all": 6}
     assert sizes("headline") == {"none": 12, "all": 12}
     assert "sample_ood 3 or 6" in about(study, study.grid("other_domains").jobs).markup
-    assert " or " not in about(study, study.grid("cross_perturbation").jobs).markup
+    assert "each test: sample_dev 6." in about(study, study.grid("cross_perturbation").jobs).markup
 
 
 def test_rows_carry_the_lambdas_that_were_used(study):
