@@ -3,14 +3,23 @@
 from collections.abc import Mapping
 from typing import Any
 
+# Former settings that are now parameters of notebooks.
 _NOW_PARAMETERS = (
-    *("spacing_data", "spacing_lambda", "tokenizers", "reference_models", "reference_scale"),
-    *("curve_sizes", "pilot", "check_share", "headline"),
+    "spacing_data",
+    "spacing_lambda",
+    "tokenizers",
+    "reference_models",
+    "reference_scale",
+    "curve_sizes",
+    "pilot",
+    "check_share",
+    "headline",
 )
+# The default lambdas of earlier releases, which their manifests did not state.
 _EARLY_LAMBDAS = {"del_func": 5.0, "del_que": 0.1, "shuf_word": 5.0, "shuf_sent": 0.1}
 _EARLY_LAMBDA_OF_OTHERS = 1.0
 
-STEPS = {
+REMOVED_SETTINGS = {
     name: f"it is now a notebook's parameter. For a whole study, write parameters.{name} in its place"
     for name in _NOW_PARAMETERS
 } | {"follow_up": "state the first model's `lambdas`, and list the second model's runs in a notebook's grid cell"}
@@ -18,16 +27,19 @@ STEPS = {
 
 
 def stored_settings(manifest: Mapping[str, Any], preset_revisions: Mapping[str, str]) -> dict[str, Any]:
-    """Return today's settings that give the runs of a manifest. `preset_revisions` are those that its preset pins."""
+    """Return the settings, in today's form, that give the same runs as a stored manifest.
+
+    `preset_revisions` are the model revisions that the manifest's preset pins.
+    """
     settings = dict(manifest["settings"])
     if "parameters" in settings:  # it is in today's form
         return settings
     settings.pop("follow_up", None)  # `study/follow_up.py` reads it from the manifest
     parameters = {name: settings.pop(name) for name in _NOW_PARAMETERS if name in settings}
     if "revisions" not in settings:
-        used = manifest["identities"]
+        identities = manifest["identities"]
         settings["revisions"] = {
-            model: used.get(f"the model {model}", pinned) for model, pinned in preset_revisions.items()
+            model: identities.get(f"the model {model}", pinned) for model, pinned in preset_revisions.items()
         }
 
     not_searched = [name for name in settings["perturbations"] if name not in settings["search"]]

@@ -4,7 +4,7 @@ from support import ROOT
 
 from perturbqa import PerturbQAError, Study, load_config
 from perturbqa.presets import TRAINING_PRESETS, parse_assignments
-from perturbqa.upgrades import STEPS
+from perturbqa.upgrades import REMOVED_SETTINGS
 
 FOUR = ("del_func", "del_que", "shuf_word", "shuf_sent")
 
@@ -37,7 +37,7 @@ def test_a_search_takes_the_place_of_a_presets_lambda_but_not_of_ones_own():
     assert load_config(search="del_func", lambdas={"del_func": 2}).lambdas["del_func"] == 2
 
 
-@pytest.mark.parametrize("name", STEPS)
+@pytest.mark.parametrize("name", REMOVED_SETTINGS)
 def test_a_removed_setting_gets_the_step_that_the_changelog_has(tmp_path, name):
     (tmp_path / "mine.yaml").write_text(f"{name}: 1")
     with pytest.raises(PerturbQAError, match=f"mine.yaml: The setting '{name}' is gone: .*(parameters.{name}|lambdas)"):

@@ -1,4 +1,4 @@
-"""Check that a loaded model can read with its tokenizer and our settings. If not, it is refused in one line."""
+"""Check that a loaded model fits its tokenizer and our settings, and raise a one-line error if it does not."""
 
 import torch
 from transformers import PreTrainedModel, PreTrainedTokenizerBase

@@ -51,9 +51,10 @@ class Tally:
         term_count = len(step.expected_rows)
 
         rows = Counter(row.term for row in step.rows)
-        self._rows = self._totals([rows[term] for term in range(term_count)])
-        self._divisors = send(torch.tensor(self._rows).clamp(min=1)[:, None], device)
-        self.counts = Counter(dict(zip(step.counts, self._totals(list(step.counts.values())), strict=True)))
+        self._row_counts = self._totals([rows[term] for term in range(term_count)])
+        self._divisors = send(torch.tensor(self._row_counts).clamp(min=1)[:, None], device)
+        total_counts = self._totals(list(step.counts.values()))
+        self.counts = Counter(dict(zip(step.counts, total_counts, strict=True)))
 
         # The loss divides by the expected number of rows, which keeps its gradient right on average. An empty term
         # sums to 0, and may be divided by anything.
@@ -80,7 +81,7 @@ class Tally:
         term_means, entropies = self.means.T.tolist()
 
         def if_measured(term: int, value: float) -> float | None:
-            return value if self._rows[term] else None
+            return value if self._row_counts[term] else None
 
         values = {"cross_entropy": if_measured(CLEAN_TERM, term_means[CLEAN_TERM])}
         for term, name in enumerate(lambdas, start=1):

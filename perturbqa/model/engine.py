@@ -22,7 +22,11 @@ from perturbqa.progress import say
 
 
 class Engine:
-    """Runs the model in one of two ways, which give the same gradient: in micro-batches, or packed on a recent GPU."""
+    """Runs the model in one of two ways, which give the same gradient.
+
+    The plain way cuts a step into micro-batches of similar width. On a recent GPU, the packed way of `packed.py` puts
+    all of a step's windows into one pass.
+    """
 
     def __init__(self, reader: Reader) -> None:
         self.reader = reader
@@ -41,7 +45,7 @@ class Engine:
             self._model, self.optimizer = self.accelerator.prepare(module, adam)
         self.scaler = self.accelerator.scaler
         if self.accelerator.num_processes > 1:
-            # No buffer changes, and a process that repeated a pass for lack of memory would wait for them alone.
+            # Buffers never change here. A process that repeats a pass for lack of memory would wait for them forever.
             self._model.broadcast_buffers = False
         self._has_chosen_way = False
         self._packed: PackedPasses | None = None
@@ -105,7 +109,7 @@ class Engine:
     def update(self, learning_rate: float, gradient_norm: Tensor) -> None:
         """Take Adam's step, unless the gradient is not finite."""
         self.optimizer.param_groups[0]["lr"] = learning_rate  # a prepared scheduler would step once per process
-        if self.scaler:  # it does the skipping
+        if self.scaler:  # under fp16, the scaler skips such a step itself
             self.optimizer.step()
         elif self._packed:
             self._step_unless(~gradient_norm.isfinite())
@@ -142,7 +146,7 @@ class Engine:
         return ""
 
     def _try_packed(self, work: Callable[[], None]) -> bool:
-        """Do a step's work the packed way, with smaller passes if memory runs out. False if that way is closed."""
+        """Do a step's work the packed way, with smaller passes if memory runs out. False if it cannot be done."""
         while self._packed:
             failure = ""
             try:
@@ -194,7 +198,7 @@ def _break_cycles(*prepared: object) -> None:
 
 
 class _Logits(torch.nn.Module):
-    """The module that accelerate prepares. It patches its precision into that, and must not alter the user's model."""
+    """Wraps the model for accelerate, which patches the module that it prepares. The user's model stays as it is."""
 
     def __init__(self, reader: Reader) -> None:
         super().__init__()

@@ -18,7 +18,7 @@ class Checkpointer(Protocol):
     """Stores a run's state, so that it can go on after an interruption. Ours is in `perturbqa.runs.checkpoints`."""
 
     def resume(self, engine: Engine) -> History:
-        """Put the newest stored state into the engine, and return the steps up to it. They are none in a new run."""
+        """Put the newest stored state into the engine, and return its history. A new run's is empty."""
 
     def is_due(self, steps: int) -> bool:
         """Whether this process should save now, after so many steps."""

@@ -1,4 +1,4 @@
-"""Tell the kinds of saved model that are no span readers: one that writes, and an adapter. This needs no torch."""
+"""Recognize two kinds of saved model that a `Reader` cannot be: one that writes, and an adapter. It needs no torch."""
 
 import re
 from collections.abc import Iterable

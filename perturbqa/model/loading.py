@@ -45,7 +45,7 @@ def load_tokenizer(name: str | Path, revision: str | None = None) -> "PreTrained
 
 
 def load_model(name: str | Path, revision: str | None, new_head_seed: int | None) -> "PreTrainedModel":
-    """Load an encoder with a QA head. If it has no such head, one is drawn from `new_head_seed`."""
+    """Load an encoder with a QA head. If it has no such head, it gets a random one, made with `new_head_seed`."""
     torch.manual_seed(new_head_seed or 0)
     # Two labels, start and end, however many a classifier or a ranker had.
     model, missing = load_weights(transformers.AutoModelForQuestionAnswering, name, revision, num_labels=2)
@@ -55,12 +55,13 @@ def load_model(name: str | Path, revision: str | None, new_head_seed: int | None
     saved_as = ", ".join(model.config.architectures or [])
     # ModernBERT calls every task's head `classifier`, so the head of any task with two labels would pass for a QA head.
     classifier = getattr(model, "classifier", None)
-    if classifier is not None and "classifier.weight" not in missing and "QuestionAnswering" not in saved_as:
+    is_of_another_task = "classifier.weight" not in missing and "QuestionAnswering" not in saved_as
+    if classifier is not None and is_of_another_task:
         classifier.reset_parameters()
         missing.append("classifier.weight")
     if missing and new_head_seed is None:
-        which = f"{name}, a {saved_as}," if saved_as else name
-        raise PerturbQAError(f"{which} has no trained QA head, so it cannot be evaluated as it is; train it first")
+        subject = f"{name}, a {saved_as}," if saved_as else name
+        raise PerturbQAError(f"{subject} has no trained QA head, so it cannot be evaluated as it is; train it first")
     return model
 
 
@@ -125,6 +126,7 @@ def _collect_garbage_once() -> None:
 
 @contextmanager
 def _loading(name: str | Path) -> Iterator[None]:
+    """Meanwhile transformers is quiet, and any error becomes one line that names the model."""
     try:
         with quietly():
             yield

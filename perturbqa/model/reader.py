@@ -86,8 +86,8 @@ class Reader:
         lists = [module for module in encoder.modules() if isinstance(module, torch.nn.ModuleList)]
         layers = next((modules for modules in lists if len(modules) == depth), None)
         if layers is None or count > depth:
-            found = "no separate layers" if layers is None else f"{depth} layers"
-            raise PerturbQAError(f"trainable_layers={count}, but {self.model.name_or_path} has {found}")
+            what_it_has = "no separate layers" if layers is None else f"{depth} layers"
+            raise PerturbQAError(f"trainable_layers={count}, but {self.model.name_or_path} has {what_it_has}")
         encoder.requires_grad_(False)
         layers[-count:].requires_grad_(True)
 
@@ -138,6 +138,7 @@ class Reader:
 
 
 def _padding_of(model: PreTrainedModel, tokenizer: PreTrainedTokenizerBase, recipe: Recipe) -> Padding:
+    """Decide how many pad positions this architecture needs to have computed. See `batching.py`."""
     architecture = model.config.model_type
     arguments = inspect.signature(model.forward).parameters
     takes_positions = architecture in OWN_PAD_POSITIONS and "position_ids" in arguments

@@ -33,32 +33,47 @@ class Recipe(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     epochs: Count = Field(2, description="Passes over the training questions.")
-    batch_size: Count = Field(32, description="Examples per step, over all processes.")
-    learning_rate: Positive = Field(3e-5, description="Adam's rate at the first step; it falls linearly to zero.")
+    batch_size: Count = Field(32, description="Questions in one training step, over all processes.")
+    learning_rate: Positive = Field(
+        3e-5, description="Adam's learning rate at the first step. It falls linearly to zero."
+    )
     trainable_layers: Limit = Field(
-        None, description="Train only this many top layers and the head; `null` trains everything."
+        None, description="Train only the QA head and this many of the model's top layers. `null` trains everything."
     )
     entropy_share: Annotated[Positive, Field(le=1)] = Field(
         1.0,
-        description="The share of a step's examples that each entropy term sees. Less is faster, with the same mean "
-        "gradient.",
+        description="The share of a step's questions, drawn at random, that each entropy term is computed on. Less "
+        "than 1 is faster, and gives the same gradient on average.",
     )
     entropy_over: Literal["padded", "context"] = Field(
         "padded",
-        description="Entropy covers all `max_length` positions if `padded`, and only the passage if `context`.",
+        description="The positions that the entropy is taken over. `padded` is all `max_length` of them, as in the "
+        "paper. `context` is only the passage.",
     )
 
-    max_length: Count = Field(384, description="Tokens in a window.")
-    overlap: NonNegative = Field(128, description="Context tokens that neighbouring windows share.")
-    max_question_length: Count = Field(64, description="Tokens of the question that are kept.")
+    max_length: Count = Field(
+        384,
+        description="Tokens that the model reads at once: the question and a part of the passage. That is a *window*, "
+        "and a long passage needs several.",
+    )
+    overlap: NonNegative = Field(128, description="Tokens of the passage that neighbouring windows share.")
+    max_question_length: Count = Field(64, description="A longer question is cut to this many tokens.")
     max_answer_length: Count = Field(30, description="Tokens in the longest answer that can be predicted.")
 
-    pad_stand_ins: Limit = Field(8, description="Pad positions computed in place of all of them; `null` pads in full.")
+    pad_stand_ins: Limit = Field(
+        8,
+        description="To save time, at most this many of a window's padding positions are computed, and they stand in "
+        "for the rest. `null` computes them all.",
+    )
     precision: Literal["auto", "fp32", "bf16", "fp16"] = Field(
-        "auto", description="`fp32`, `bf16`, `fp16`, or `auto` for what the hardware does natively."
+        "auto",
+        description="The number format that the model computes in: `fp32`, `bf16`, `fp16`, or `auto` for what the "
+        "hardware does natively.",
     )
     token_budget: Limit = Field(
-        None, description="Tokens in one forward pass; `null` chooses by device. Changing it retrains nothing."
+        None,
+        description="The most tokens in one forward pass; lower it to use less memory. `null` chooses by device. "
+        "Stored runs are still reused if you change it.",
     )
 
     def __init__(self, **settings: Any) -> None:

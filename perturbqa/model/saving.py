@@ -53,7 +53,8 @@ def describe_training(
         "lambdas": dict(lambdas),
         "penalty": penalty_name(penalty),
         "seed": seed,
-    } | settings
+        **settings,
+    }
 
 
 def write_card(folder: Path, base_model: str, data: str, trainings: Sequence[Mapping[str, object]]) -> None:

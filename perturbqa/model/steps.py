@@ -16,7 +16,7 @@ from perturbqa.perturbations.perturbed import rng_for
 
 
 class Scheduled(NamedTuple):
-    """A step that is still to be prepared."""
+    """A step that is still to be prepared. Its `number` counts from 0 over the whole run."""
 
     examples: Sequence[Example]
     epoch: int
@@ -31,7 +31,7 @@ class Step:
     dropout_seed: int
     rows: list[Row]
     expected_rows: list[float]  # for each term, its mean number of rows over the draws of `entropy_share`
-    counts: dict[str, int]
+    counts: dict[str, int]  # such as its tokens; the run's `History` adds them up
 
 
 def schedule(examples: Sequence[Example], recipe: Recipe, seed: int) -> list[Scheduled]:
@@ -85,8 +85,8 @@ class StepCutter:
         """Make the step for these examples. `perturbed` holds what each perturbation made of this process's share."""
         clean = self.share_of(examples)
         counts = {"tokens": 0, "answers_in_no_window": 0}
-        for name, changed in zip(self._names, perturbed, strict=True):
-            counts[f"unchanged/{name}"] = len(clean) - len(changed)
+        for name, inputs in zip(self._names, perturbed, strict=True):
+            counts[f"unchanged/{name}"] = len(clean) - len(inputs)
 
         # Even what `entropy_share` does not draw is tokenized, since a term's size counts all of its windows.
         # A mean over only the drawn windows would give long passages too little weight.

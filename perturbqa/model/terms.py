@@ -15,15 +15,18 @@ CLEAN_TERM = 0
 """The terms of Eq. 5 are numbered: first the cross-entropy on clean inputs, then each entropy term."""
 
 Penalty = Callable[[Tensor, Tensor, Tensor], Tensor]
-"""Takes start logits, end logits and a mask, each of shape (windows, positions). Gives one number for each window,
-which training lowers."""
+"""`penalty(start_logits, end_logits, mask)`, which takes the place of the entropy on perturbed inputs.
+
+Each argument has the shape (windows, positions), and `mask` is true where a position counts. It returns one number
+for each window, which training lowers. Returning minus the entropy would give the paper's method.
+"""
 
 
 @dataclass
 class EntropyTerm:
     """One entropy term of Eq. 5, such as `EntropyTerm(shuf_word, 0.1)`.
 
-    The perturbation is a function of an example and a generator, from which it must take all its randomness.
+    The perturbation is a function of an example and a `random.Random`, from which it must take all its randomness.
     """
 
     perturbation: Callable[[Example, Random], Perturbed]
@@ -31,7 +34,8 @@ class EntropyTerm:
     name: str = ""  # for its curves and messages; by default the function's
     keeps_unchanged: bool = False  # whether it also takes the examples that the perturbation left as they were
     runs_ahead: bool = True  # whether the perturbation may be called in another thread, or in a forked process
-    prefetch: Callable[[Sequence[Example], int, int], None] | None = None  # gets a step's examples, seed and epoch
+    # Called with a step's examples, the seed and the epoch before they are perturbed, so that work can be batched.
+    prefetch: Callable[[Sequence[Example], int, int], None] | None = None
 
     def __post_init__(self) -> None:
         self.name = self.name or getattr(self.perturbation, "__name__", "")

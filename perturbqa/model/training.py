@@ -1,7 +1,24 @@
 """The method, from top to bottom: perturb, forward, Eq. 5, step.
 
-To change the loss, edit `losses.py`, which holds Equations 1 to 5, or pass a `penalty` in place of the entropy.
-To add a perturbation, write a function like those of `perturbations/paper.py`, and pass it in an `EntropyTerm`.
+Eq. 5 is the loss: the cross-entropy on clean examples, minus lambda times the entropy under each perturbation. Each of
+those parts is a *term*, and is a mean over *windows*. A window is a question with as much of its passage as the model
+reads at once.
+
+To change the loss:
+- Edit `cross_entropy`, `entropy` or `objective` in `losses.py`. `loss`, below, puts the three together.
+  A study notices an edit of those three, and trains again. After an edit of this file, raise `METHOD_VERSION` in
+  `study/keys.py`, or it will reuse its old runs.
+- Or, to replace only the entropy and edit nothing, pass `train` a `penalty`. See `Penalty` in `terms.py`.
+
+To add a perturbation, write a function like those of `perturbations/paper.py`, and pass it in an `EntropyTerm`:
+
+    def first_half(example, rng):
+        return Perturbed(example, example.question, example.context[: len(example.context) // 2])
+
+    train(reader, examples, [EntropyTerm(first_half, weight=0.1)])
+
+`perturbqa.train`, the notebooks and the commands take names in place of functions, and then call this `train`. For
+them, decorate your function with `perturbqa.register`, or your penalty with `perturbqa.register_penalty`.
 
 Everything random in a step follows from the seed and the step's number, so a run resumes exactly.
 """
@@ -30,7 +47,7 @@ MAX_GRADIENT_NORM = 1.0
 
 
 def perturb(examples: Sequence[Example], term: EntropyTerm, seed: int, epoch: int) -> list[Example]:
-    """Make the inputs of one entropy term. They have no answers."""
+    """Perturb a step's examples for one entropy term. The entropy needs no answers, so the results have none."""
     if term.prefetch:
         term.prefetch(examples, seed, epoch)
     inputs = []
@@ -45,25 +62,35 @@ def perturb(examples: Sequence[Example], term: EntropyTerm, seed: int, epoch: in
 def loss(
     logits: Tensor, batch: Batch, term_sizes: Tensor, lambdas: Tensor, entropy_over: str, penalty: Penalty | None
 ) -> tuple[Tensor, Tensor]:
-    """Compute one batch's share of Eq. 5. For the curves, also return each window's value in it, and its entropy.
+    """Return one batch's share of Eq. 5, and each window's measures for the training curves.
 
     A batch mixes clean and perturbed windows, and `batch.terms` says which term each belongs to. `term_sizes` counts
-    each term's windows in the whole step, so that the shares of a step's batches add up.
+    each term's windows in the whole step, so that the shares of a step's batches add up to Eq. 5.
     """
-    entropies = entropy(logits, batch.entropy_weights(entropy_over))  # (windows,)
-    doubts = entropies
+    # A clean window gives its cross-entropy, and a perturbed one its doubt. Each has the shape (windows,).
+    entropies = entropy(logits, batch.entropy_weights(entropy_over))
     if penalty:
-        doubts = -apply_penalty(penalty, *batch.in_full(logits, entropy_over))
+        padded_logits, mask = batch.in_full(logits, entropy_over)
+        doubts = -apply_penalty(penalty, padded_logits, mask)  # training raises doubt, and lowers a penalty
+    else:
+        doubts = entropies
     cross_entropies = cross_entropy(logits, batch.weights, batch.labels)
     per_window = torch.where(batch.terms == CLEAN_TERM, cross_entropies, doubts)
 
+    # One mean for each term: first the cross-entropy, then the doubt under each perturbation.
     term_sums = [torch.where(batch.terms == term, per_window, 0).sum() for term in range(len(term_sizes))]
     term_means = torch.stack(term_sums) / term_sizes
-    return objective(term_means, lambdas), torch.stack([per_window, entropies], dim=1).detach()
+    share = objective(term_means, lambdas)  # Eq. 5
+
+    measures = torch.stack([per_window, entropies], dim=1).detach()
+    return share, measures
 
 
 class Trainer:
-    """Trains a reader one step at a time."""
+    """Trains a reader one step at a time: `prepare` makes a step's inputs, and `step` learns from them.
+
+    Its `engine` holds what is not the method: the optimizer, the precision, and fitting a step into memory.
+    """
 
     def __init__(self, reader: Reader, terms: Sequence[EntropyTerm], seed: int, penalty: Penalty | None = None) -> None:
         self.reader = reader
@@ -73,11 +100,12 @@ class Trainer:
         self.lambdas = lambdas_of(terms)
         self.engine = Engine(reader)
         self._cutter = StepCutter(reader, list(self.lambdas), seed)
-        self._lambdas = torch.tensor(list(self.lambdas.values()), dtype=torch.float32, device=reader.hardware.device)
+        device = reader.hardware.device
+        self._lambda_tensor = torch.tensor(list(self.lambdas.values()), dtype=torch.float32, device=device)
 
     def prepare(self, examples: Sequence[Example], epoch: int, number: int) -> Step:
         """Perturb a step's examples once for each entropy term, and cut all of them into windows."""
-        clean = self._cutter.share_of(examples)
+        clean = self._cutter.share_of(examples)  # all of them, unless several processes train together
         perturbed = [perturb(clean, term, self.seed, epoch) for term in self.terms]
         return self._cutter.cut(examples, perturbed, epoch, number)
 
@@ -87,17 +115,17 @@ class Trainer:
         return ahead(lambda step: self.prepare(*step), scheduled, self.reader.hardware.workers, in_turn)
 
     def accumulate(self, step: Step, tally: Tally) -> None:
-        """Leave the gradient of Eq. 5 in the parameters, and each term's mean in the tally."""
+        """Compute the gradient of Eq. 5 batch by batch. The tally gathers each term's mean, for the curves."""
         entropy_over = self.reader.config.entropy_over
         tally.clear()
         for batch in self.engine.batches(step):
             logits = self.engine.forward(batch)  # (windows, 2, positions): start, then end
-            share, measures = loss(logits, batch, tally.term_sizes, self._lambdas, entropy_over, self.penalty)
+            share, measures = loss(logits, batch, tally.term_sizes, self._lambda_tensor, entropy_over, self.penalty)
             self.engine.backward(share)
             tally.add(batch.terms, measures)
 
     def step(self, step: Step, learning_rate: float) -> Tally:
-        """Take one step of Adam against Eq. 5."""
+        """Take one step of Adam to lower Eq. 5, and return what the step measured."""
         self.reader.model.train()
         tally = self.engine.run(self.accumulate, step)  # it starts again with smaller batches if memory runs out
         tally.gradient_norm = self.engine.clip_gradient(MAX_GRADIENT_NORM)
@@ -120,20 +148,22 @@ def train(
     checkpointer: Checkpointer | None = None,
     tracker: Tracker | None = None,
 ) -> History:
-    """Minimize Eq. 5 in place, and return the curves. With no `terms`, this is ordinary fine-tuning."""
+    """Train the reader's model to minimize Eq. 5, and return the curves. With no `terms`, this is plain fine-tuning.
+
+    A `checkpointer` lets an interrupted run resume, and a `tracker` shows the curves while it goes.
+    """
     recipe = reader.config
     scheduled = schedule(examples, recipe, seed)
     require_changes(terms, examples, recipe.epochs, seed)
     trainer = Trainer(reader, terms, seed, penalty)
-    with (
-        closing(trainer.engine),
-        Journal(trainer.engine, trainer.lambdas, penalty, seed, len(scheduled), checkpointer, tracker) as journal,
-        closing(trainer.prepare_ahead(scheduled[journal.history.steps :])) as steps,  # a resumed run has done some
-    ):
-        for step in steps:
-            learning_rate = recipe.learning_rate * (1 - step.number / len(scheduled))
-            tally = trainer.step(step, learning_rate)
-            journal.add(tally, learning_rate)
+    with closing(trainer.engine):
+        journal = Journal(trainer.engine, trainer.lambdas, penalty, seed, len(scheduled), checkpointer, tracker)
+        remaining = scheduled[journal.history.steps :]  # a run that resumes has done some steps already
+        with journal, closing(trainer.prepare_ahead(remaining)) as steps:
+            for step in steps:
+                learning_rate = recipe.learning_rate * (1 - step.number / len(scheduled))  # falls linearly to zero
+                tally = trainer.step(step, learning_rate)
+                journal.add(tally, learning_rate)
     journal.say_what_was_left_out(recipe.epochs * len(examples))
     reader.trainings.append(describe_training(recipe, len(examples), trainer.lambdas, penalty, seed))
     return journal.history
