@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from perturbqa.data.sources import cache_folder
 from perturbqa.errors import PerturbQAError, refusing
@@ -15,43 +15,57 @@ from perturbqa.files import digest
 from perturbqa.perturbations.natural import Blank
 from perturbqa.revisions import revision_of
 
-GUESSES = 50
-_BATCH = 32
-_AROUND = 48  # tokens that the model sees on each side of the blank
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+GUESSES = 50  # for each blank
+_BATCH_SIZE = 32
+_TOKENS_ON_EACH_SIDE = 48  # of the blank, that the model sees
 
 
 @dataclass(frozen=True)
 class MaskedModel:
-    """`name` is a hub name or a folder. It runs on the CPU in fp32, so that a GPU's precision changes no question."""
+    """A masked language model that guesses the missing word of a question. `name` is a hub name or a folder.
+
+    It runs on the CPU in fp32, so that a GPU's precision changes no question.
+    """
 
     name: str
-    asked_revision: str | None = None
+    asked_revision: str | None = None  # a commit, a tag or a branch; None takes the latest
 
     @cached_property
     def revision(self) -> str:
+        """The commit that is used, or a digest of the folder."""
         return revision_of(self.name, self.asked_revision)
 
     def guesses(self, blanks: Sequence[Blank]) -> list[list[str]]:
-        """For each blank, the likeliest whole words. Those that the cache lacks are computed in batches."""
-        keys = {blank: digest([self.revision, GUESSES, _AROUND, *blank]) for blank in blanks}
+        """Return the likeliest whole words for each blank. Those that the cache lacks are computed in batches."""
+        keys = {blank: digest([self.revision, GUESSES, _TOKENS_ON_EACH_SIDE, *blank]) for blank in blanks}
+        words: dict[Blank, list[str]] = {}
         with _cache() as cache:
-            rows = {
-                b: cache.execute("SELECT words FROM guesses WHERE key = ?", [k]).fetchone() for b, k in keys.items()
-            }
-            found = {blank: json.loads(row[0]) for blank, row in rows.items() if row}
-            missing = sorted(keys.keys() - found.keys(), key=lambda blank: (len("".join(blank)), blank))
-            for batch in (missing[first : first + _BATCH] for first in range(0, len(missing), _BATCH)):
-                found.update(zip(batch, self.load().guesses(batch), strict=True))
-                with cache:
-                    new = [(keys[blank], json.dumps(found[blank])) for blank in batch]
-                    cache.executemany("INSERT OR IGNORE INTO guesses VALUES (?, ?)", new)
-        return [found[blank] for blank in blanks]
+            for blank, key in keys.items():
+                row = cache.execute("SELECT words FROM guesses WHERE key = ?", [key]).fetchone()
+                if row:
+                    words[blank] = json.loads(row[0])
 
-    def load(self) -> "_Loaded":
+            # Blanks of similar length share a batch, which then needs little padding.
+            missing = sorted(keys.keys() - words.keys(), key=lambda blank: (len("".join(blank)), blank))
+            for first in range(0, len(missing), _BATCH_SIZE):
+                batch = missing[first : first + _BATCH_SIZE]
+                words.update(zip(batch, self.load().guesses(batch), strict=True))
+                new_rows = [(keys[blank], json.dumps(words[blank])) for blank in batch]
+                with cache:  # one transaction
+                    cache.executemany("INSERT OR IGNORE INTO guesses VALUES (?, ?)", new_rows)
+        return [words[blank] for blank in blanks]
+
+    def load(self) -> "_LoadedModel":
+        """Load the weights, unless they are the last ones that were loaded."""
         return _load(self.name, self.revision)
 
 
-class _Loaded:
+class _LoadedModel:
+    """A masked language model in memory, with its tokenizer."""
+
     def __init__(self, name: str, revision: str) -> None:
         from transformers import AutoModelForMaskedLM
 
@@ -59,7 +73,7 @@ class _Loaded:
 
         folder = Path(name).expanduser()
         source = (folder, None) if folder.is_dir() else (name, revision)
-        self._tokenizer = tokenizer = load_tokenizer(*source)
+        tokenizer = load_tokenizer(*source)
         self._model, missing = load_weights(AutoModelForMaskedLM, *source)
         if missing:
             raise PerturbQAError(
@@ -67,33 +81,53 @@ class _Loaded:
             )
         if None in (tokenizer.cls_token_id, tokenizer.mask_token_id, tokenizer.sep_token_id):
             raise PerturbQAError(f"{name} cannot be the mlm_model: its tokenizer has no mask, first or last token")
-        # Tokenizers mark the start of a word in different ways, but all write a space before it.
-        after_a_token = tokenizer.batch_decode([[tokenizer.mask_token_id, n] for n in range(len(tokenizer))])
-        ends = (text.removeprefix(tokenizer.mask_token) for text in after_a_token)
-        self._words = {n: end[1:] for n, end in enumerate(ends) if end[:1] == " " and end[2:] and end[1:].isalpha()}
+        self._tokenizer = tokenizer
+        self._word_of_token = _whole_words(tokenizer)
 
     def guesses(self, blanks: Sequence[Blank]) -> list[list[str]]:
+        """Compute the likeliest whole words for each blank, in one forward pass."""
         import torch
 
         tokenizer = self._tokenizer
-        sides = [(self._ids(before.rstrip())[-_AROUND:], self._ids(after)[:_AROUND]) for before, after in blanks]
-        rows = [[tokenizer.cls_token_id, *a, tokenizer.mask_token_id, *b, tokenizer.sep_token_id] for a, b in sides]
+        rows = []
+        mask_positions = []
+        for before, after in blanks:
+            ids_before = [tokenizer.cls_token_id, *self._ids(before.rstrip())[-_TOKENS_ON_EACH_SIDE:]]
+            ids_after = [*self._ids(after)[:_TOKENS_ON_EACH_SIDE], tokenizer.sep_token_id]
+            rows.append([*ids_before, tokenizer.mask_token_id, *ids_after])
+            mask_positions.append(len(ids_before))
         inputs = tokenizer.pad({"input_ids": rows}, padding_side="right", return_tensors="pt", verbose=False)
-        ids = torch.tensor(list(self._words))
-        with torch.inference_mode():
-            logits = self._model(**inputs).logits[range(len(rows)), [1 + len(before) for before, _ in sides]]
-            best = ids[logits[:, ids].topk(min(GUESSES, len(ids))).indices]
-        return [[self._words[n] for n in own] for own in best.tolist()]
 
-    def _ids(self, text: str) -> Any:
+        word_tokens = torch.tensor(list(self._word_of_token))
+        with torch.inference_mode():
+            logits = self._model(**inputs).logits[range(len(rows)), mask_positions]  # (blanks, vocabulary)
+            likeliest = logits[:, word_tokens].topk(min(GUESSES, len(word_tokens))).indices
+            tokens_by_blank = word_tokens[likeliest].tolist()
+        return [[self._word_of_token[token] for token in tokens] for tokens in tokens_by_blank]
+
+    def _ids(self, text: str) -> list[int]:
         return self._tokenizer.encode(text, add_special_tokens=False, split_special_tokens=True, verbose=False)
 
 
-_load = lru_cache(maxsize=1)(_Loaded)
+_load = lru_cache(maxsize=1)(_LoadedModel)
+
+
+def _whole_words(tokenizer: "PreTrainedTokenizerBase") -> dict[int, str]:
+    """The tokens that are a whole word of two or more letters, each with that word."""
+    # Tokenizers mark the start of a word in different ways, but all write a space before it when it follows a token.
+    decoded = tokenizer.batch_decode([[tokenizer.mask_token_id, token] for token in range(len(tokenizer))])
+    words = {}
+    for token, with_mask in enumerate(decoded):
+        text = with_mask.removeprefix(tokenizer.mask_token)
+        word = text[1:]
+        if text.startswith(" ") and len(word) > 1 and word.isalpha():
+            words[token] = word
+    return words
 
 
 @contextmanager
 def _cache() -> Iterator[sqlite3.Connection]:
+    """Open the file that keeps each blank's guesses between runs."""
     path = cache_folder() / "guesses.sqlite"
     advice = "delete this cache, or set PERTURBQA_CACHE_DIR to a folder on a local disk"
     with refusing(path, OSError, sqlite3.Error, advice=advice):

@@ -24,7 +24,8 @@ class Score:
 
 def answer_words(text: str) -> list[str]:
     """The words that scoring compares: in lower case, without ASCII punctuation and articles."""
-    return _ARTICLE.sub(" ", text.lower().translate(_WITHOUT_PUNCTUATION)).split()
+    plain = text.lower().translate(_WITHOUT_PUNCTUATION)
+    return _ARTICLE.sub(" ", plain).split()
 
 
 def exact_match(prediction: str, answers: Sequence[str]) -> float:
@@ -61,23 +62,23 @@ def worst_variants(ids: Sequence[str], f1s: Sequence[float]) -> list[int]:
 def score(examples: Sequence[Example], predictions: Mapping[str, str | None], adversarial: bool = False) -> Score:
     """Score answer strings by question id. A question without a prediction scores 0, as does a prediction of None.
 
-    Where a question has options, only the right option's very text scores.
+    Where a question has options, only the exact text of the right option scores.
     """
-    ems = []
+    exact_matches = []
     f1s = []
     for example in examples:
         prediction = predictions.get(example.id)
         if prediction is None or example.options:
             is_right = float(prediction in example.answers)
-            ems.append(is_right)
+            exact_matches.append(is_right)
             f1s.append(is_right)
         else:
-            ems.append(exact_match(prediction, example.answers))
+            exact_matches.append(exact_match(prediction, example.answers))
             f1s.append(f1(prediction, example.answers))
     ids = [example.id for example in examples]
     counted = worst_variants(ids, f1s) if adversarial else list(range(len(examples)))
     return Score(
-        exact_match=100 * sum(ems[index] for index in counted) / len(counted),
+        exact_match=100 * sum(exact_matches[index] for index in counted) / len(counted),
         f1=100 * sum(f1s[index] for index in counted) / len(counted),
         n=len(counted),
         missing=sum(question_id not in predictions for question_id in ids),

@@ -13,13 +13,13 @@ Function = Callable[..., Any]
 
 _RUNNING_PLUGIN: ContextVar[str | None] = ContextVar("plugin", default=None)
 _PLUGIN_MODULE = "<run_path>"  # as runpy names it
-_PLACEHOLDERS = ""  # they are kept as if a plugin file with this name had registered them
+_PLACEHOLDERS = ""  # placeholders are kept in `by_plugin` under this name, which no file has
 
 
 class Registry:
     """The users' functions of one kind. In its methods, `plugins` are the files that one study lists."""
 
-    every: ClassVar[list["Registry"]] = []
+    every: ClassVar[list["Registry"]] = []  # one for perturbations, and one for penalties
 
     def __init__(self, kind: str, reserved: Iterable[str]) -> None:
         self._kind = kind
@@ -61,7 +61,7 @@ class Registry:
         return self.direct | self._of_plugins(plugins)
 
     def known(self, plugins: Iterable[str] = ()) -> dict[str, Function]:
-        """Every function that can be asked for by name. The study's hide any of the same name."""
+        """Every function that can be asked for by name. Where names clash, the study's function wins."""
         loaded = [plugin for plugin in self.by_plugin if plugin != _PLACEHOLDERS]
         return self._of_plugins([_PLACEHOLDERS, *loaded]) | self.of_study(plugins)
 

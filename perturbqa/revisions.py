@@ -11,12 +11,15 @@ _MODEL_SUFFIXES = (".safetensors", ".bin", ".json", ".txt", ".model")
 _CHAT_TEMPLATE_SUFFIX = ".jinja"
 
 
-def revision_of(model: str, asked: str | None = None) -> str:
-    """A hub model's commit, or a digest of those files of a folder that shape the model's answers."""
-    refuse_adapter(model, asked)
+def revision_of(model: str, revision: str | None = None) -> str:
+    """Return a hub model's commit, or a digest of those files of a folder that shape the model's answers.
+
+    `revision` is a commit, a tag or a branch on the hub. Without it, the latest commit is meant.
+    """
+    refuse_adapter(model, revision)
     folder = Path(model).expanduser()
     if not folder.is_dir():
-        return _config_file(model, asked).parent.name  # the hub's cache names a folder after its commit
+        return _config_file(model, revision).parent.name  # the hub's cache names a folder after its commit
     suffixes = (*_MODEL_SUFFIXES, _CHAT_TEMPLATE_SUFFIX) if is_writer(model) else _MODEL_SUFFIXES
     return digest({file.name: file_sha256(file) for file in folder.iterdir() if file.suffix in suffixes})
 
@@ -28,7 +31,7 @@ def is_writer(model: str, revision: str | None = None) -> bool:
         return has_writing_head(json.loads(path.read_bytes()).get("architectures"))
 
 
-def _config_file(model: str, asked: str | None) -> Path:
+def _config_file(model: str, revision: str | None) -> Path:
     folder = Path(model).expanduser()
     if folder.is_dir():
         if not (folder / "config.json").is_file():
@@ -38,10 +41,10 @@ def _config_file(model: str, asked: str | None) -> Path:
     from huggingface_hub.errors import LocalEntryNotFoundError
 
     try:
-        return Path(hf_hub_download(model, "config.json", revision=asked))
+        return Path(hf_hub_download(model, "config.json", revision=revision))
     except Exception as error:  # the hub client passes on its HTTP library's errors too
-        which = f"{model} at revision {asked}" if asked else model
-        message = f"Cannot get the model {which}: it is not a folder, and the hub says: {first_line(error)}"
+        wanted = f"{model} at revision {revision}" if revision else model
+        message = f"Cannot get the model {wanted}: it is not a folder, and the hub says: {first_line(error)}"
         if isinstance(error, LocalEntryNotFoundError):
             message += " (for a machine with no network, see `perturbqa fetch`)"
         raise PerturbQAError(message) from error

@@ -25,8 +25,10 @@ _BRACKETED = re.compile(r"^\[(.*)\]$|^\((.*)\)$", re.DOTALL)
 
 def as_kind(what: str, value: object, kind: Any) -> Any:
     """Convert the value to `kind`, such as `float` or `list[str]`. The error for a wrong one begins with `what`."""
+    if kind == list[str]:
+        kind = list[Name]
     if get_origin(kind) is list:
-        kind = Annotated[list[Name] if kind == list[str] else kind, Listed]
+        kind = Annotated[kind, Listed]
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError as error:
@@ -39,7 +41,7 @@ def split_list(value: object) -> object:
     if isinstance(value, str) and not os.path.exists(value):  # noqa: PTH110
         text = _BRACKETED.sub(r"\1\2", value.strip())
         items = (item.strip() for item in _LIST_ITEM.findall(text))
-        return [json.loads(item) if _QUOTED.fullmatch(item) else item.strip("'\"") for item in items if item]
+        return [_unquoted(item) for item in items if item]
     is_single = isinstance(value, str | int | float | Path) or frame_kind(value)
     return [value] if is_single else value
 
@@ -68,6 +70,12 @@ def read_word_list(path: str) -> list[str]:
     if not words:
         raise PerturbQAError(f"{path}: the file lists no function words")
     return list(dict.fromkeys(words))
+
+
+def _unquoted(item: str) -> str:
+    if _QUOTED.fullmatch(item):
+        return json.loads(item)  # which also undoes its escapes
+    return item.strip("'\"")
 
 
 def _as_name(value: object) -> object:

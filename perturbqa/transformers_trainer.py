@@ -101,7 +101,8 @@ class EntropyTrainer(transformers.Trainer):
         clean = self._cutter.share_of(examples)
         perturbed = [perturb(clean, term, self.args.seed, epoch) for term in self._terms]
         step = self._cutter.cut(examples, perturbed, epoch, self.state.global_step)
-        values = self._backward(model, step).values(self.lambdas, self._penalty)
+        tally = self._backward(model, step)
+        values = tally.values(self.lambdas, self._penalty)
         self._unlogged.append(values)
         return torch.tensor(values["loss"], device=self.args.device)
 
@@ -116,7 +117,8 @@ class EntropyTrainer(transformers.Trainer):
         batches = [batch for _, batch in self.reader.batches(step.rows)]
         for batch in batches:
             # Processes differ in their number of passes, so they exchange gradients only in the last.
-            with nullcontext() if batch is batches[-1] else self.accelerator.no_sync(model):
+            is_last = batch is batches[-1]
+            with nullcontext() if is_last else self.accelerator.no_sync(model):
                 output = model(**batch.inputs, return_dict=True)
                 logits = torch.stack([output.start_logits, output.end_logits], dim=1)
                 share, measures = loss(logits, batch, tally.term_sizes, lambdas, entropy_over, self._penalty)
@@ -170,8 +172,9 @@ def _require_usable(
         raise PerturbQAError(
             f"EntropyTrainer cuts, pads and scores the rows for its one model itself; leave out {', '.join(given)}"
         )
-    if given := [name for name in _DECIDED_SETTINGS if name in settings]:
-        raise PerturbQAError(f"{given[0]!r} is no setting of an EntropyTrainer: its own arguments decide that")
+    for name in _DECIDED_SETTINGS:
+        if name in settings:
+            raise PerturbQAError(f"{name!r} is no setting of an EntropyTrainer: its own arguments decide that")
     if model.dtype != torch.float32:
         raise PerturbQAError(
             f"The model's weights are {model.dtype}; load it with dtype='float32', and set bf16 or fp16 in "

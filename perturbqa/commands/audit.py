@@ -46,4 +46,5 @@ def audit(
         click.echo(json.dumps(result.as_json()))
     else:
         click.echo(summary(result))
-    say(f"\nThe full report, with the worst cases, is at {write_page(result, out)}")
+    page = write_page(result, out)
+    say(f"\nThe full report, with the worst cases, is at {page}")

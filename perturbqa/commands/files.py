@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from perturbqa import api
-from perturbqa.commands.options import PATH, data_dir_option, json_option, set_on_defaults
+from perturbqa.commands.options import PATH, data_dir_option, json_option, set_as_config_option
 from perturbqa.config import Config
 from perturbqa.data.choices import chosen_options
 from perturbqa.data.content import starts_with
@@ -26,7 +26,7 @@ from perturbqa.study.datasets import Datasets
 
 @click.command()
 @click.argument("file")
-@set_on_defaults
+@set_as_config_option
 @data_dir_option
 @json_option
 def check(file: str, config: Config, data_dir: Path | None, as_json: bool) -> None:
@@ -76,7 +76,7 @@ def _check_as_text(file: str, reading: Reading, warnings: list[str]) -> str:
 @click.argument("file")
 @click.option("--with", "name", required=True, help="The perturbation, such as del_func.")
 @click.option("--seed", type=int, default=0, show_default=True, help="0 gives the inputs that evaluation uses.")
-@set_on_defaults
+@set_as_config_option
 @data_dir_option
 @click.option("-o", "--output", type=PATH, help="Write here instead of standard output; gzipped if it ends in .gz.")
 @click.option("--overwrite", is_flag=True, help="Replace the output file, if it exists and differs.")
@@ -98,7 +98,7 @@ def perturb(
         return True
 
     # Refuse before the work, unless the file is an earlier output of this perturbation and may turn out identical.
-    if output and output.is_file() and output.stat().st_size and not (overwrite or starts_with(output, opening(name))):
+    if output and not overwrite and _holds_something_else(output, name):
         require_overwrite(output)
 
     examples = datasets.reading(file).examples
@@ -117,17 +117,25 @@ def perturb(
 
     content = squad_json(perturbed_examples(), title=name)
     if output:
-        write_bytes(output, gzip.compress(content, mtime=0) if output.suffix == ".gz" else content, require_overwrite)
+        if output.suffix == ".gz":
+            content = gzip.compress(content, mtime=0)
+        write_bytes(output, content, require_overwrite)
     else:
         click.echo(content)
     say(f"{len(examples)} questions, of which {name} could not change {unchanged}")
+
+
+def _holds_something_else(path: Path, perturbation: str) -> bool:
+    """Whether the file has content, and is no output of this perturbation."""
+    is_filled = path.is_file() and path.stat().st_size > 0
+    return is_filled and not starts_with(path, opening(perturbation))
 
 
 @click.command()
 @click.argument("file")
 @click.argument("predictions", type=PATH)
 @click.option("--adversarial", is_flag=True, help="Score each group of variants by its worst one.")
-@set_on_defaults
+@set_as_config_option
 @data_dir_option
 @json_option
 def score(
@@ -145,8 +153,9 @@ def score(
     result = api.score(examples, answers, adversarial)
     if result.missing:
         say(f"Warning: {result.missing} of {len(examples)} questions have no prediction and score 0")
-    if foreign := len(answers.keys() - {example.id for example in examples} - set(reading.skipped)):
-        say(f"Warning: {foreign} predictions belong to no question of {file}")
+    known_ids = {example.id for example in examples} | set(reading.skipped)
+    if unknown_ids := answers.keys() - known_ids:
+        say(f"Warning: {len(unknown_ids)} predictions belong to no question of {file}")
     choices = list(chosen_options(examples, answers).values())
     if None in choices:
         say(f"Warning: {choices.count(None)} predictions are neither an option's text nor its letter, and score 0")

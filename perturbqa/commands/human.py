@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from perturbqa.commands.options import PATH, data_dir_option, json_option, set_on_defaults, set_option
+from perturbqa.commands.options import PATH, data_dir_option, json_option, set_as_config_option, set_option
 from perturbqa.config import Config
 from perturbqa.errors import PerturbQAError
 from perturbqa.human.answers import read_answers
@@ -31,7 +31,7 @@ def human() -> None:
 @click.option("--out", type=PATH, required=True, help="The study's folder. One that holds another study is refused.")
 @click.option("--per-perturbation", type=int, default=200, show_default=True, help="Tasks for each perturbation.")
 @click.option("--seed", type=int, default=0, show_default=True, help="Fixes the draw, the shuffles and the order.")
-@set_on_defaults
+@set_as_config_option
 @data_dir_option
 def export(file: str, out: Path, per_perturbation: int, seed: int, config: Config, data_dir: Path | None) -> None:
     """Draw tasks from FILE, and make the page on which volunteers answer them.

@@ -32,8 +32,9 @@ def _as_config(context: click.Context, option: click.Parameter, assignments: tup
 PATH = _NonEmptyPath(path_type=Path)
 
 _set = partial(click.option, multiple=True, metavar="KEY=VALUE", help="Override a setting. May be repeated.")
-set_option = _set("--set", "settings", callback=_as_settings)  # gives a command `settings`, to override a preset with
-set_on_defaults = _set("--set", "config", callback=_as_config)  # gives a command with no preset a whole `config`
+# A command that has a preset gets `settings` to override it with. One that has none gets a whole `config`.
+set_option = _set("--set", "settings", callback=_as_settings)
+set_as_config_option = _set("--set", "config", callback=_as_config)
 config_option = click.option("--config", type=PATH, help="A YAML file of settings that override the preset's.")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 data_dir_option = click.option(

@@ -42,19 +42,19 @@ def with_study(command: Callable[..., None]) -> Callable[..., None]:
     ) -> None:
         from perturbqa.study.study import Study
 
-        places: dict[str, Any] = {}
+        study_options: dict[str, Any] = {}
         for name in ("preset", "config", "data_dir", "out"):
             if value := options.pop(name):
-                places[name] = str(value)
+                study_options[name] = str(value)
         if notebook:
             opened = Notebook.named(notebook)
-            parameters = {name: _as_papermill_reads(text) for name, text in pairs} | places
+            parameters = {name: _as_papermill_reads(text) for name, text in pairs} | study_options
             grid = opened.grid(opened.with_settings(settings, parameters))
             command(grid.study, lambda: grid, **options)
         elif pairs:
             raise PerturbQAError(f"-p needs a notebook. For a whole study, write --set parameters.{pairs[0][0]}=VALUE")
         else:
-            arguments: dict[str, Any] = places | settings
+            arguments: dict[str, Any] = study_options | settings
             study = Study(**arguments)
             command(study, study.grid, **options)
 
@@ -74,15 +74,18 @@ def reproduce(study: "Study", get_grid: Callable[[], Grid], read_only: bool) -> 
         )
     grid = get_grid()
     if read_only:
-        left = [str(job.run) for job in study.in_order(grid.jobs) if not study.is_done(job)] + grid.loop_runs_left()
-        if left:
-            raise PerturbQAError(f"{len(left)} runs are not done, such as {left[0]}; `perturbqa plan` lists them")
+        undone = [str(job.run) for job in study.in_order(grid.jobs) if not study.is_done(job)]
+        undone += grid.loop_runs_left()
+        if undone:
+            raise PerturbQAError(f"{len(undone)} runs are not done, such as {undone[0]}; `perturbqa plan` lists them")
     require_own_build_folder(study.out, grid.notebook)
     study.complete_all(grid)
     if grid.notebook:
-        click.echo(f"The executed notebook is at {execute_one(study, grid.notebook, grid.parameters, read_only)}")
+        executed = execute_one(study, grid.notebook, grid.parameters, read_only)
+        click.echo(f"The executed notebook is at {executed}")
     else:
-        click.echo(f"The book is at {render_book(study)}")
+        book = render_book(study)
+        click.echo(f"The book is at {book}")
 
 
 @click.command()
@@ -115,7 +118,8 @@ def train(
     if study.is_done(job if evaluate else Job(job.run)):
         say(f"Reusing the records of {job.run}")
     if evaluate:
-        for overlap in study.folder.overlaps(study.complete([job])):
+        completed = study.complete([job])
+        for overlap in study.folder.overlaps(completed):
             say(overlap.note)
     if job.run.is_trained:
         folder = study.checkpoint(job.run)
@@ -133,8 +137,8 @@ def plan(study: "Study", get_grid: Callable[[], Grid], estimate: bool, as_json: 
 
     grid = get_grid()
     entries = make_plan(study, grid, estimate)
-    if left := grid.loop_runs_left():
-        say(f"Not counted or timed below, as a notebook's own loop makes them: {'; '.join(left)}")
+    if loop_runs := grid.loop_runs_left():
+        say(f"Not counted or timed below, as a notebook's own loop makes them: {'; '.join(loop_runs)}")
     if as_json:
         click.echo(json.dumps({"runs": [asdict(entry) for entry in entries], "ranges": array_ranges(entries)}))
     else:

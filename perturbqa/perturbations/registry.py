@@ -60,7 +60,7 @@ def registered(plugins: Iterable[str] = ()) -> dict[str, Perturbation]:
 
 
 def built_in(name: str, plugins: Iterable[str] = ()) -> BuiltIn | None:
-    """Our function of this name. None if we have none, or if a study with these plugins replaces it."""
+    """Return our perturbation of this name. None if we have none, or if a study with these plugins replaces it."""
     if name in _REPLACEABLE and name not in PERTURBATIONS.of_study(plugins):
         return _REPLACEABLE[name]
     return _RESERVED.get(name)

@@ -38,7 +38,10 @@ _PAIR_FIELDS = ("question", "context")
 
 @dataclass(frozen=True)
 class View:
-    """`name` is `clean`, a perturbation, or several joined by `+`. The other fields are the settings so named."""
+    """Shows examples through perturbations that it knows by name. `Config.view` makes one from a study's settings.
+
+    `name` is `clean`, a perturbation, or several joined by `+`. The next four fields are the settings so named.
+    """
 
     name: str
     keep_answer: KeepAnswer = True
@@ -88,7 +91,7 @@ class View:
         return perturbed, changed
 
     def drawing_on(self, examples: Sequence[Example]) -> "View":
-        """This view for the examples of one file, which a perturbation gets if it asks for `others`."""
+        """Return this view with these examples as its `others`, if one of its perturbations uses other examples."""
         is_needed = self._parts_taking("stock") or any(map(takes_others, self.users_functions.values()))
         return replace(self, others=sorted(examples, key=by_id)) if is_needed else self
 
@@ -201,13 +204,15 @@ class View:
         return digest([self.language.code, sorted(words or ())])
 
     def _texts(self, example: Example, seed: int = 0) -> tuple[str, str]:
+        """The perturbed question and context."""
         perturbed = self(example, seed)
         return perturbed.question, perturbed.context
 
     def _apply(self, name: str, example: Example, rng: Random) -> Perturbed:
         """Apply one perturbation, with whatever it asks for beside the example and the generator."""
         if ours := built_in(name, self.plugins):
-            return ours(example, rng, **{parameter: getattr(self, parameter) for parameter in extra_parameters(ours)})
+            settings = {parameter: getattr(self, parameter) for parameter in extra_parameters(ours)}
+            return ours(example, rng, **settings)
         function = self.users_functions[name]
         extra = {}
         if takes_others(function):

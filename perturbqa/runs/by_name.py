@@ -26,7 +26,7 @@ def train(
     checkpoint_folder: Path | None = None,
     log_folder: Path = Path("out", "logs"),
 ) -> History:
-    """Minimize Eq. 5 in place, with one entropy term for each name in `lambdas`."""
+    """Train the reader's model to minimize Eq. 5, with one entropy term for each name in `lambdas`."""
     config = Config.of(reader.config)
     terms = entropy_terms(config, lambdas, examples)
     run = RunIdentity(reader, config, examples, lambdas, seed)

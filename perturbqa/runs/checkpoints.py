@@ -19,7 +19,7 @@ from perturbqa.progress import is_main_process, say
 from perturbqa.runs.identity import RunIdentity
 
 FORMAT = "1"
-KEPT = 2  # the previous one too, in case the newest never reached the disk, or Drive
+KEPT = 2  # checkpoints: the previous one stays, in case the newest never reached the disk or Google Drive
 STEP_FILES = re.compile(r"\.?step-\d{8}\.(safetensors|sha256)(\.\w+\.partial)?")  # also what a killed writer left
 
 
@@ -74,6 +74,7 @@ class CheckpointFolder:
         self._last_save = time.monotonic()
 
     def _prune(self) -> None:
+        """Delete older checkpoints and partial files, and nothing else that is in the folder."""
         kept = {*self._whole_checkpoints, *map(_checksum_file, self._whole_checkpoints)}
         for path in set(self._folder.glob("*")) - kept:
             if STEP_FILES.fullmatch(path.name):
@@ -107,6 +108,7 @@ def _trained_parameters(engine: Engine) -> dict[str, Tensor]:
 
 
 def _is_whole(checkpoint: Path) -> bool:
+    """Whether the file matches its checksum, which a write that was cut short does not."""
     checksum = _checksum_file(checkpoint)
     return checksum.exists() and checksum.read_bytes() == file_sha256(checkpoint).encode()
 

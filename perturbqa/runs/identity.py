@@ -52,7 +52,7 @@ class RunIdentity:
 
         digests = self._input_digests()
         stored_digests = json.loads(stored_notes["inputs"])
-        differences = [difference for difference in digests if stored_digests.get(difference) != digests[difference]]
+        differences = [wording for wording, value in digests.items() if stored_digests.get(wording) != value]
         stored_sums = json.loads(stored_notes["start"])
         possible_sums = (self._weight_sums(), _FIRST_WEIGHT_SUMS.get(self.reader, []))
         if not any(_are_close(stored_sums, sums) for sums in possible_sums):
@@ -85,7 +85,10 @@ class RunIdentity:
         return digest([self.seed, dict(self.lambdas), ids, self.config.select(*TRAINING_SETTINGS)])
 
     def _input_digests(self) -> dict[str, str]:
-        """A digest of each input, under the words for a mismatch. Checkpoints store those, so they must not change."""
+        """A digest of each input of the run, keyed by what an error says if it differs.
+
+        Checkpoints store those keys, so they must not change.
+        """
         texts = hashlib.sha256()
         for example in self.examples:
             label = list(map(int, example.spans[0]))
@@ -108,5 +111,5 @@ class RunIdentity:
         ]
 
 
-def _are_close(one: Sequence[float], other: Sequence[float]) -> bool:
-    return len(one) == len(other) and np.allclose(one, other, rtol=1e-10, atol=1e-6)
+def _are_close(first: Sequence[float], second: Sequence[float]) -> bool:
+    return len(first) == len(second) and np.allclose(first, second, rtol=1e-10, atol=1e-6)

@@ -24,7 +24,7 @@ def load_writing_model(
         model, missing = load_weights(auto_class, name, revision, dtype, **placement)
     except PerturbQAError as error:
         if is_out_of_memory(error.__cause__):
-            raise PerturbQAError(f"{name} does not fit in memory; {less_memory(dtype)}") from error.__cause__
+            raise PerturbQAError(f"{name} does not fit in memory; {memory_advice(dtype)}") from error.__cause__
         raise
     if missing:
         raise PerturbQAError(f"{name}: the checkpoint lacks weights that write, such as {missing[0]}")
@@ -37,8 +37,8 @@ def is_out_of_memory(error: BaseException | None) -> bool:
     return says_so or isinstance(error, torch.OutOfMemoryError | MemoryError)
 
 
-def less_memory(dtype: torch.dtype | str) -> str:
-    """Advice for a model that writes and does not fit."""
+def memory_advice(dtype: torch.dtype | str) -> str:
+    """Say what to do about a model in this dtype that does not fit in memory."""
     if dtype == torch.float32:
         return "set precision=bf16 or precision=fp16, which halves its weights, or choose a smaller model"
     return "no precision takes less, so choose a smaller model"

@@ -35,9 +35,9 @@ def test_a_batch_gives_the_whole_words_of_transformers_own_pipeline(mlms, kind):
 
 
 def test_guesses_are_made_in_batches_and_only_once(mlms, monkeypatch):
-    batches, guesses = [], masked_model._Loaded.guesses
+    batches, guesses = [], masked_model._LoadedModel.guesses
     monkeypatch.setattr(
-        masked_model._Loaded, "guesses", lambda *given: batches.append(len(given[1])) or guesses(*given)
+        masked_model._LoadedModel, "guesses", lambda *given: batches.append(len(given[1])) or guesses(*given)
     )
     examples = sample("dev")
 
