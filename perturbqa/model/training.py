@@ -5,9 +5,8 @@ those parts is a *term*, and is a mean over *windows*. A window is a question wi
 reads at once.
 
 To change the loss:
-- Edit `cross_entropy`, `entropy` or `objective` in `losses.py`. `loss`, below, puts the three together.
-  A study notices an edit of those three, and trains again. After an edit of this file, raise `METHOD_VERSION` in
-  `study/keys.py`, or it will reuse its old runs.
+- Edit `loss`, below, or the equations in `losses.py` that it calls. A study notices such an edit, and trains again.
+  After any other change to training, raise `METHOD_VERSION` in `study/keys.py`, or it will reuse its old runs.
 - Or, to replace only the entropy and edit nothing, pass `train` a `penalty`. See `Penalty` in `terms.py`.
 
 To add a perturbation, write a function like those of `perturbations/paper.py`, and pass it in an `EntropyTerm`:

@@ -27,7 +27,7 @@ PAPERS_LOSS = {
     "entropy": [144.061, 38.21759, 0.8153665, -4.44702],
 }
 # A digest of texts of the two files that give those. It only saves importing torch: any other text is run.
-PAPERS_SOURCE = "b46c97e8225b"
+PAPERS_SOURCE = "976c7a15bf8e"
 SOURCE_FILES = [Path(__file__).parents[1] / "model" / name for name in ("losses.py", "training.py")]
 
 _MODULE = "perturbqa.model.losses"
