@@ -32,6 +32,7 @@ from perturbqa.progress import is_watched_notebook, progress_bar
 from perturbqa.study.grid import assigned_names, require_parameters
 from perturbqa.study.own_loop import OwnLoop
 from perturbqa.study.plan import describe_plan, make_plan
+from perturbqa.study.rows import common_questions
 from perturbqa.study.search import search_jobs, short_size
 from perturbqa.study.study import Study
 
@@ -48,6 +49,7 @@ __all__ = [
     "before_and_after",
     "bullets",
     "code",
+    "common_questions",
     "describe_plan",
     "f1",
     "flush_drive",

@@ -97,6 +97,7 @@ def colab(tmp_path, monkeypatch):
     for name in ("google", "google.colab"):
         monkeypatch.setitem(sys.modules, name, SimpleNamespace(__spec__=ModuleSpec(name, None)))
     monkeypatch.setitem(sys.modules, "google.colab.drive", drive)
+    monkeypatch.setattr("perturbqa.notebook._mount_points", set())  # those of earlier tests
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.setenv("PERTURBQA_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
@@ -123,7 +124,7 @@ def test_run_study_asks_for_a_gpu_spares_drive_and_ends_by_flushing_it(colab, ru
     run_notebook(
         "run_study", lambda source: source.replace("study, grid)", "study, grid, False)"), **tiny_settings | own
     )
-    assert NOTEBOOKS["run_study"].metadata.accelerator == "GPU" and colab == ["mount", "flush"]
+    assert NOTEBOOKS["run_study"].metadata.accelerator == "GPU" and colab == ["mount", "flush", "mount"]
     assert list(tmp_path.rglob("manifest.json")) and not list(tmp_path.rglob("*.safetensors"))
 
 

@@ -19,5 +19,5 @@ def test_span_models_stand_in_the_figure_and_the_table_on_the_same_questions(run
 
 
 def test_a_study_with_nothing_to_compare_is_an_error(run_notebook):
-    with pytest.raises(PerturbQAError, match="published has no reference model on these questions"):
-        run_notebook("written_answers", beside="published")
+    with pytest.raises(PerturbQAError, match="published/minilm has no reference model on these questions"):
+        run_notebook("written_answers", beside="published/minilm")

@@ -131,7 +131,7 @@ def test_real_tokenizers_label_real_answers(name):
 @given(st.text(" \t\u3000\x1c\xa0ab\U0001f600", max_size=8))
 def test_offsets_are_trimmed_as_one_span_at_a_time_is(text):
     spans = [(start, end) for end in range(len(text) + 1) for start in range(end + 1)]
-    assert windows_module._offsets(text, spans).tolist() == [list(trim(text, span)) for span in spans]
+    assert windows_module._trimmed(text, spans).tolist() == [list(trim(text, span)) for span in spans]
 
 
 def test_remembered_contexts_are_bounded_and_give_the_same_windows(load_reader, monkeypatch):

@@ -12,14 +12,15 @@ OWN = {"perturbations": "near_miss", "search": "[]", "parameters.pilot": "near_m
 
 @pytest.fixture
 def study(tiny_settings, tmp_path):
-    return Study(out=tmp_path, **tiny_settings | OWN | {"eval_size": None}, search_train_size=4)
+    sizes = {"eval_size": None, "train_size": None, "search_train_size": 96, "batch_size": 48}  # few have a near miss
+    return Study(out=tmp_path, **tiny_settings | OWN | sizes)
 
 
 def test_the_pilot_tries_each_lambda_on_questions_that_no_result_has(study):
     rows = study.frame("pilot")
     tried = set(zip(rows["condition"], rows["lambda"], strict=True))
     assert tried == {("none", 0), *((name, weight) for name in ("near_miss", "near_miss_local") for weight in (0.1, 1))}
-    assert (set(rows["train_size"]), set(rows["test"])) == ({4}, {"clean", "add-distractor"})
+    assert (set(rows["train_size"]), set(rows["test"])) == ({96}, {"clean", "add-distractor"})
     assert rows.query("view != 'clean'")["changed"].any()
     held_out, reported = set(rows["id"]), study.datasets.for_test(study.grid("index").jobs[0].tests[0])
     assert len(held_out) == 6

@@ -62,7 +62,9 @@ def test_a_model_that_cannot_guess_words_and_a_damaged_cache_are_named(mlms, tin
 def test_they_are_in_no_default_and_stay_out_of_all(reopen, mlms, trained):
     assert load_config("paper").perturbations == tuple(PAPER)
     assert load_config(perturbations="near_miss").conditions == ("none", "near_miss")
-    before, study = reopen(), reopen(perturbations=[*PAPER, *NATURAL], mlm_model=mlms["bert"])
+    sizes = {"train_size": 96, "batch_size": 48, "search": [], "lambdas": 0.1}  # few questions have a near miss
+    before = reopen(**sizes)
+    study = reopen(perturbations=[*PAPER, *NATURAL], conditions=list(NATURAL), mlm_model=mlms["bert"], **sizes)
     assert study.key(study.run("all")) == before.key(before.run("all"))
     rows = study.frame("cross_perturbation", text=True)
     assert trained == [{name: 0.1} for name in NATURAL]
