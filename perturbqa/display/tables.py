@@ -78,7 +78,8 @@ def styled(table: pd.DataFrame, caption: str, precision: int = 1) -> Table:
 def two_line_table(table: pd.DataFrame, caption: str) -> Table:
     """Return a table of ready-made cells, in which a second line, if there is one, is set smaller."""
     style = styled(table, caption).set_table_attributes(_attributes(table, "intervals"))
-    style.format(lambda cell: escape(cell).replace("-", "−"), na_rep="–")  # the minus sign of the book's prose
+    # A minus sign as in the book's prose, and no line break between ± and its number.
+    style.format(lambda cell: escape(cell).replace("-", "−").replace("± ", "±\N{NO-BREAK SPACE}"), na_rep="–")
     return style.set_table_styles([{"selector": "td", "props": "white-space: pre"}])
 
 
