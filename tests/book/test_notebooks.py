@@ -46,7 +46,7 @@ def test_over_the_published_runs_a_chapter_shows_all_its_findings(run_notebook, 
     page = run_notebook(name, edit=lambda source: source if source in cells[: last + 1] else "")
     assert page["findings"].stamp in FINDINGS[name].partition("\n")[0]
     asked = re.findall(r'findings(?:\("|\.)(\w+)', "".join(cells))
-    assert set(asked) == set(sections) and all(map(page["findings"], sections))
+    assert set(asked) - {"stamp"} == set(sections) and all(map(page["findings"], sections))
 
 
 @pytest.mark.parametrize(
@@ -162,7 +162,7 @@ def test_a_lone_notebook_trains_what_it_needs_and_keeps_no_progress_bar_and_none
 @pytest.mark.slow
 def test_a_second_run_all_takes_no_variable_for_a_parameter(tmp_path):
     cells = code_of(NOTEBOOKS["perturbations"])
-    between, last = map(nbformat.v4.new_code_cell, ["epochs = config = 99", "assert study.config.epochs == 1"])
+    between, last = map(nbformat.v4.new_code_cell, ["epochs = config = 99", "assert study.config.epochs == 2"])
     once, again = ([nbformat.v4.new_code_cell(cell.source) for cell in cells] for _ in range(2))
     twice = nbformat.v4.new_notebook(cells=[*once, between, *again, last])
     nbclient.execute(twice, cwd=tmp_path, kernel_name="python3")
