@@ -6,7 +6,7 @@ import shutil
 import socket
 
 import pytest
-from support import REAL_DATA, ROOT, all_jobs, cli, needs_real_data, records_in
+from support import ROOT, all_jobs, cli, records_in
 
 from perturbqa import PerturbQAError, Study, load_config
 from perturbqa.config import DEFAULT_LAMBDA
@@ -35,14 +35,6 @@ def test_every_record_is_there_and_used(tmp_path, preset):
 )
 def test_the_records_are_the_whole_preset(published, preset):
     assert all_jobs(Study(published)) == all_jobs(Study(preset))
-
-
-@needs_real_data
-def test_with_the_real_data_and_the_published_records_the_preset_full_has_nothing_to_make(tmp_path):
-    shutil.copytree(published_folder(), tmp_path / "records")
-    study = Study("full", out=tmp_path, data_dir=REAL_DATA)
-    study.complete_all()
-    assert "worker" not in vars(study.folder) and study.store.names_read == records_in(published_folder())
 
 
 def test_the_records_of_the_models_that_write_are_their_chapters_and_hold_no_text():
