@@ -3,6 +3,7 @@
 import importlib
 import os
 import shutil
+import warnings
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -82,6 +83,9 @@ __all__ = [
     "views_at_hand",
     "without_folder",
 ]
+
+# Without ipywidgets, importing transformers warns of it and names a folder of the user's. Our bars need no widget.
+warnings.filterwarnings("ignore", "IProgress not found")
 
 _GPU_PRESETS = ("colab", "full", "paper", "t4")
 _ADDED_BY_PAPERMILL = ("PAPERMILL_INPUT_PATH", "PAPERMILL_OUTPUT_PATH")

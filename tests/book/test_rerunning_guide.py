@@ -72,4 +72,4 @@ def test_two_lines_give_a_page_that_opens_with_the_result_and_names_no_folder(fo
     places = [text.index(part) for part in order]
     assert places == sorted(places) and "What we found" not in text
     assert str(folder.parent) not in markup and not re.search(r'(src|href)="https?:[^"]+\.(js|css)', markup)
-    assert "Training tiny-roberta" not in (folder / "mine.ipynb").read_text("utf-8")
+    assert not re.search("Training tiny-roberta|Warning: ", (folder / "mine.ipynb").read_text("utf-8"))
