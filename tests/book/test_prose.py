@@ -227,6 +227,7 @@ def readme():
     yield from ("Aizawa (2022)", *scores_of_none(), learns_three(), no_gain(), *fall_and_undoing())
     yield from (told(claims().loc[claim, ""]) for claim in ("ood", "adversarial"))
     yield told(claims(BERT).loc["adversarial", ""])
+    yield taught_gain("Other domains do not improve")
     yield "sure of {clean:.0f}% of its choices, and of {del_que:.0f}%".format(**of_writer("sure", data="cosmosqa"))
 
 
@@ -464,7 +465,7 @@ def written_answers():
     yield "alone ({options-only:.0f}%) than with the passage and question ({clean:.0f}%)".format(
         **of_writer("em", small, "cosmosqa")
     )
-    yield from (f"answers B to {of_writer('second', smol, 'cosmosqa')['clean']:.0f}%", "SmolLM2")
+    yield from (f"answers B to {of_writer('second', smol, 'cosmosqa')['clean']:.0f}%", "SmolLM2", "et al., 2019")
 
 
 def taught():
@@ -483,7 +484,7 @@ def taught_writer():
         *["holds", "holds", "holds", "does not hold"],
         *["inconclusive", "holds", "inconclusive"],
     ]
-    assert sure["all"][THREE].max() == 0 and rows["abstains"].mean() < 0.01
+    assert sure["all"][THREE].max() == 0 and rows["abstains"].mean() < 0.01 and not rows["cut"].any()
     yield from map(taught_gain, taught()["verdicts"]["claim"].unique()[1:])
     yield "sure of {all:.0f}% of its answers, against {none:.0f}%".format(**sure.loc["clean"])
     yield "{all:.0%} of its replies run on until our length limit stops them, against {none:.0%}".format(
