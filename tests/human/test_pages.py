@@ -41,6 +41,16 @@ def marked(page):
     return "".join(page.locator(".pq-chosen").all_text_contents())
 
 
+def open_to_reload(page, path):
+    """Opens a file under a made-up address, which is answered inside the browser.
+
+    On about one return in a hundred to a file's own address, Chromium has forgotten the tab's storage. The answers
+    are still there, but the page asks for the name again.
+    """
+    page.route("http://localhost/", lambda route: route.fulfill(path=path, content_type="text/html; charset=utf-8"))
+    page.goto("http://localhost/")
+
+
 def start(page, name):
     page.get_by_label("Your name").fill(name)
     keys(page, "Enter")
@@ -61,7 +71,7 @@ def scores(folder, *paths):
 
 
 def test_select_reload_save_score(page, kit, folder, tmp_path):
-    page.goto((folder / PAGE).as_uri())
+    open_to_reload(page, folder / PAGE)
     start(page, "Zoë")
     word(page, "black").hover()
     page.mouse.down()
@@ -127,7 +137,7 @@ def on_a_phone(page, kit, which, tmp_path, lengths=None):
     markup = volunteer_page(kit.model_copy(update={"tasks": tasks})) if which == "volunteer" else try_it_markup(tasks)
     (tmp_path / "page.html").write_text(f"<!doctype html>{markup}", encoding="utf-8")
     page.set_viewport_size({"width": 360, "height": 640})
-    page.goto((tmp_path / "page.html").as_uri())
+    open_to_reload(page, tmp_path / "page.html")
     if which == "volunteer":
         start(page, "a")
 
@@ -324,7 +334,7 @@ def test_the_tap_that_ends_the_typing_of_a_number_answers_the_task_that_is_shown
 
 
 def test_leaving_asks_until_the_answers_are_saved_and_coming_back_finds_them(page, folder, tmp_path):
-    page.goto((folder / PAGE).as_uri())
+    open_to_reload(page, folder / PAGE)
     start(page, "a")
     assert page.evaluate(LEAVING_IS_FREE)
     word(page, "cat").click()
@@ -370,7 +380,7 @@ def test_no_two_saves_of_different_answers_share_a_name(page, folder):
 
 
 def test_progress_stored_by_the_first_release_is_found(page, kit, folder, tmp_path):
-    page.goto((folder / PAGE).as_uri())
+    open_to_reload(page, folder / PAGE)
     stored = {
         "localStorage": {
             "task_0123456789ab_0001/volunteer_ann_lee": "[4,13]",
