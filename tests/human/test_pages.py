@@ -47,7 +47,7 @@ def open_to_reload(page, path):
     On about one return in a hundred to a file's own address, Chromium has forgotten the tab's storage. The answers
     are still there, but the page asks for the name again.
     """
-    page.route("http://localhost/", lambda route: route.fulfill(path=path, content_type="text/html; charset=utf-8"))
+    page.route("http://localhost/", lambda route: route.fulfill(path=path))
     page.goto("http://localhost/")
 
 
@@ -129,7 +129,7 @@ def test_every_way_to_mark_on_a_narrow_screen(page, folder):
 both_pages = pytest.mark.parametrize("which", ["volunteer", "try it"])
 
 
-def on_a_phone(page, kit, which, tmp_path, lengths=None):
+def on_a_phone(page, kit, which, tmp_path, lengths=None, reloads=False):
     """`lengths` are those of the passages, in words."""
     tasks = kit.tasks
     if lengths:
@@ -137,7 +137,10 @@ def on_a_phone(page, kit, which, tmp_path, lengths=None):
     markup = volunteer_page(kit.model_copy(update={"tasks": tasks})) if which == "volunteer" else try_it_markup(tasks)
     (tmp_path / "page.html").write_text(f"<!doctype html>{markup}", encoding="utf-8")
     page.set_viewport_size({"width": 360, "height": 640})
-    open_to_reload(page, tmp_path / "page.html")
+    if reloads:
+        open_to_reload(page, tmp_path / "page.html")
+    else:
+        page.goto((tmp_path / "page.html").as_uri())
     if which == "volunteer":
         start(page, "a")
 
@@ -261,7 +264,7 @@ def test_presses_inside_the_marked_span_leave_it(page, kit, tmp_path, which, dev
 
 
 def test_undo_takes_back_a_stray_tap_a_drag_and_escape(page, kit, tmp_path):
-    on_a_phone(page, kit, "volunteer", tmp_path)
+    on_a_phone(page, kit, "volunteer", tmp_path, reloads=True)
     drag(page, middle(word(page, "black")), middle(word(page, "cat")))
     assert button(page, "Undo").is_disabled()
     for accident in (
